@@ -1,0 +1,50 @@
+//! Everything that can go wrong, each with its cause and its place.
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// An argument or parameter that makes no sense; the text says which and why.
+    #[error("{0}")]
+    Invalid(String),
+
+    #[error("the data has no rows")]
+    NoRows,
+
+    #[error("the data has {found} columns, but the model has {expected}")]
+    Width { expected: usize, found: usize },
+
+    /// Kept apart from its text so that a reader of blocks can renumber the row.
+    #[error("row {row}{fault}")]
+    Row { row: usize, fault: RowFault },
+
+    #[error("the covariance of component {component} is not positive definite")]
+    NotPositiveDefinite { component: usize },
+
+    /// Raised by the caller's own code: a data source, a callback or an interrupt check.
+    #[error(transparent)]
+    External(Box<dyn std::error::Error + Send + Sync>),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RowFault {
+    #[error(", column {column} is {value}; remove or impute values that are not finite")]
+    NotFinite { column: usize, value: f64 },
+
+    #[error(" has weight {0}; weights must be finite and not negative")]
+    Weight(f64),
+
+    #[error(" is so far from every component that its score is too large to represent in {0}")]
+    Overflow(&'static str),
+}
+
+/// Returns [`Error::Invalid`] with a formatted message unless the condition holds.
+#[macro_export]
+macro_rules! ensure {
+    ($condition:expr, $($message:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::Error::Invalid(format!($($message)+)));
+        }
+    };
+}

@@ -1,0 +1,130 @@
+//! Keeping weights and covariances away from zero.
+
+use crate::model::Component;
+use crate::{Layout, Result, ensure, linalg};
+
+/// The default floor, as a share of a column's smallest variance within a component.
+const RELATIVE_FLOOR: f64 = 1e-6;
+/// The least eigenvalue of a correlation matrix: below it, float64 scores lose their accuracy.
+const LEAST_CORRELATION_EIGENVALUE: f64 = 1e-8;
+
+/// Absolute limits. If none of those for covariances is given, a relative floor applies.
+#[derive(Clone, Debug, Default)]
+pub struct Floors {
+    pub weight: Option<f64>,
+    /// The least variance: one value, or one for each column. Other entries do not change.
+    pub variance: Option<Vec<f64>>,
+    /// The least eigenvalue of a covariance.
+    pub eigenvalue: Option<f64>,
+    /// The largest ratio of two eigenvalues of a full covariance.
+    pub max_condition: Option<f64>,
+    /// Added to every variance, like scikit-learn's `reg_covar`.
+    pub ridge: Option<f64>,
+    /// The relative floor of each column, once a fit has settled it. A floor that moved from one
+    /// step to the next could lower the likelihood.
+    pub relative: Option<Vec<f64>>,
+}
+
+impl Floors {
+    pub fn check(&self, k: usize, d: usize) -> Result<()> {
+        let variances = self.variance.iter().flatten().map(|&v| ("variance floor", Some(v)));
+        let others = [("weight floor", self.weight), ("eigenvalue floor", self.eigenvalue), ("reg_covar", self.ridge)];
+        for (name, value) in variances.chain(others) {
+            let value = value.unwrap_or(0.0);
+            ensure!((0.0..f64::INFINITY).contains(&value), "the {name} must be finite and not negative, not {value}");
+        }
+        ensure!(self.max_condition.is_none_or(|limit| limit >= 1.0), "the largest condition number must be at least 1");
+        let given = self.variance.as_ref().map_or(1, Vec::len);
+        ensure!(given == 1 || given == d, "there are {given} variance floors for {d} columns");
+        let weight = self.weight.unwrap_or(0.0);
+        ensure!(weight <= 1.0 / k as f64, "a weight floor of {weight} is too large for {k} components; the limit is 1/{k}");
+        Ok(())
+    }
+
+    /// Sets the relative floor from estimated components, if one is needed and not yet set.
+    ///
+    /// A column with no spread within any component falls back on the spread of the means, then
+    /// on their size, then on 1.
+    pub(super) fn settle<'a>(&mut self, layout: Layout, components: impl Iterator<Item = &'a Component>) {
+        if self.relative.is_some() || self.variance.is_some() || self.eigenvalue.or(self.ridge).is_some() {
+            return;
+        }
+        let mut components = components.peekable();
+        let Some(d) = components.peek().map(|component| component.mean.len()) else { return };
+        let mut columns = vec![(f64::INFINITY, f64::INFINITY, f64::NEG_INFINITY); d];
+        for Component { mean, covariance, .. } in components {
+            for (((least, low, high), variance), &mean) in columns.iter_mut().zip(layout.variances(covariance, d)).zip(mean) {
+                *least = if variance > 0.0 { least.min(variance) } else { *least };
+                (*low, *high) = (low.min(mean), high.max(mean));
+            }
+        }
+        let floor = |(least, low, high): (f64, f64, f64)| {
+            let scales = [least, (0.5 * (high - low)).powi(2), high * high];
+            RELATIVE_FLOOR * scales.into_iter().find(|scale| (1e-300..f64::INFINITY).contains(scale)).unwrap_or(1.0)
+        };
+        self.relative = Some(columns.into_iter().map(floor).collect());
+    }
+
+    /// Applies the limits to one covariance, and counts the variances or eigenvalues raised.
+    pub fn apply(&self, layout: Layout, covariance: &mut [f64], d: usize) -> usize {
+        let mut raised = 0;
+        for (j, variance) in layout.variances_mut(covariance, d).enumerate() {
+            *variance += self.ridge.unwrap_or(0.0);
+            if let Some(floor) = self.variance.as_ref().map(|floors| floors[j % floors.len()]) {
+                raised += usize::from(*variance < floor);
+                *variance = variance.max(floor);
+            }
+        }
+        if self.eigenvalue.or(self.max_condition).is_some() {
+            let limit = self.max_condition.filter(|_| layout == Layout::Full);
+            let largest = |limit: f64| {
+                let values = linalg::eigen(covariance, d).map(|(values, _)| values).unwrap_or_default();
+                values.into_iter().fold(0.0, |top, value| value.abs().max(top)) / limit
+            };
+            let floor = self.eigenvalue.unwrap_or(0.0).max(limit.map_or(0.0, largest));
+            raised += raise(layout, covariance, &vec![floor; d]);
+        }
+        if self.ridge.is_none() {
+            let relative = |j: usize| self.relative.as_ref().map_or(0.0, |floors| floors[j]);
+            let least = |(j, variance)| relative(j).max(LEAST_CORRELATION_EIGENVALUE * variance);
+            let floors: Vec<f64> = layout.variances(covariance, d).enumerate().map(least).collect();
+            raised += raise(layout, covariance, &floors);
+        }
+        raised
+    }
+
+    /// Rescales weights to sum to 1 while those below the floor rise to it and stay there.
+    pub fn normalise_weights(&self, weights: &mut [f64]) {
+        // By default a starved component keeps just enough weight for a finite logarithm.
+        let floor = self.weight.unwrap_or(f64::EPSILON);
+        let total: f64 = weights.iter().sum();
+        weights.iter_mut().for_each(|weight| *weight = (*weight / total - floor).max(0.0));
+        let (excess, room): (f64, f64) = (weights.iter().sum(), 1.0 - floor * weights.len() as f64);
+        let scale = if excess > 0.0 { room / excess } else { 0.0 };
+        weights.iter_mut().for_each(|weight| *weight = floor + *weight * scale);
+    }
+}
+
+/// Makes Σ − diag(floors) positive semi-definite at the least cost in likelihood, and counts the
+/// directions raised. A covariance that is wide enough already keeps every bit.
+fn raise(layout: Layout, covariance: &mut [f64], floors: &[f64]) -> usize {
+    let d = floors.len();
+    if layout == Layout::Diagonal {
+        let low = covariance.iter_mut().zip(floors).filter(|(variance, floor)| **variance < **floor);
+        return low.map(|(variance, floor)| *variance = *floor).count();
+    }
+    let mut excess = covariance.to_vec();
+    layout.variances_mut(&mut excess, d).zip(floors).for_each(|(variance, floor)| *variance -= floor);
+    if floors.iter().any(|&floor| floor <= 0.0) || linalg::cholesky(&excess, d).is_some() {
+        return 0;
+    }
+    let units: Vec<f64> = floors.iter().map(|floor| floor.sqrt()).collect();
+    let scaled: Vec<f64> = (0..d * d).map(|i| covariance[i] / units[i / d] / units[i % d]).collect();
+    let Some((values, vectors)) = linalg::eigen(&scaled, d) else { return 0 };
+    let low = values.iter().zip(vectors.chunks_exact(d)).filter(|(value, _)| **value < 1.0);
+    low.map(|(value, vector)| {
+        let direction: Vec<f64> = vector.iter().zip(&units).map(|(v, unit)| v * unit).collect();
+        layout.add_outer(covariance, 1.0 - value, &direction, &direction);
+    })
+    .count()
+}

@@ -1,0 +1,84 @@
+//! Dense float64 linear algebra on row-major `d` x `d` slices. The only user of `faer`.
+
+use faer::linalg::matmul::matmul;
+use faer::linalg::triangular_inverse::invert_lower_triangular;
+use faer::{Accum, MatMut, MatRef, Par, Side};
+use ndarray::{Array2, ArrayView2, CowArray, Ix2};
+
+fn square(matrix: &[f64], d: usize) -> MatRef<'_, f64> {
+    MatRef::from_row_major_slice(matrix, d, d)
+}
+
+fn by_rows(matrix: MatRef<'_, f64>) -> Vec<f64> {
+    matrix.row_iter().flat_map(|row| row.iter().copied()).collect()
+}
+
+/// The lower triangular L with L Lᵀ = `matrix`, or `None` unless that is positive definite.
+pub fn cholesky(matrix: &[f64], d: usize) -> Option<Vec<f64>> {
+    // The transposed view is contiguous by column, as faer prefers, and the matrix is symmetric.
+    square(matrix, d).transpose().llt(Side::Lower).ok().map(|factor| by_rows(factor.L()))
+}
+
+/// The inverse of a lower triangular matrix.
+pub fn invert_lower(lower: &[f64], d: usize) -> Vec<f64> {
+    let mut inverse = vec![0.0; d * d];
+    let target = MatMut::from_row_major_slice_mut(&mut inverse, d, d);
+    invert_lower_triangular(target, square(lower, d), Par::Seq);
+    inverse
+}
+
+/// Eigenvalues of a symmetric matrix in rising order, and its eigenvectors, one to a row.
+pub fn eigen(matrix: &[f64], d: usize) -> Option<(Vec<f64>, Vec<f64>)> {
+    let found = square(matrix, d).self_adjoint_eigen(Side::Lower).ok()?;
+    Some((found.S().column_vector().iter().copied().collect(), by_rows(found.U().transpose())))
+}
+
+/// The matrix product `left` `right`.
+pub fn product(left: ArrayView2<f64>, right: ArrayView2<f64>) -> Array2<f64> {
+    fn view<'a>(matrix: &'a CowArray<f64, Ix2>) -> MatRef<'a, f64> {
+        let values = matrix.as_slice().expect("standard layout");
+        MatRef::from_row_major_slice(values, matrix.nrows(), matrix.ncols())
+    }
+    let (rows, columns) = (left.nrows(), right.ncols());
+    let mut values = vec![0.0; rows * columns];
+    let (left, right) = (left.as_standard_layout(), right.as_standard_layout());
+    let target = MatMut::from_row_major_slice_mut(&mut values, rows, columns);
+    matmul(target, Accum::Replace, view(&left), view(&right), 1.0, Par::Seq);
+    Array2::from_shape_vec((rows, columns), values).expect("sized above")
+}
+
+/// Row `index` of a matrix that this crate built, and that is therefore contiguous.
+pub fn row(matrix: &Array2<f64>, index: usize) -> &[f64] {
+    matrix.row(index).to_slice().expect("standard layout")
+}
+
+/// The mutable counterpart of [`row`].
+pub fn row_mut(matrix: &mut Array2<f64>, index: usize) -> &mut [f64] {
+    matrix.row_mut(index).into_slice().expect("standard layout")
+}
+
+/// Stacks rows of one `width` into a matrix.
+pub fn stack<R: AsRef<[f64]>>(rows: impl IntoIterator<Item = R>, width: usize) -> Array2<f64> {
+    let mut values = Vec::new();
+    rows.into_iter().for_each(|row| values.extend_from_slice(row.as_ref()));
+    Array2::from_shape_vec((values.len() / width, width), values).expect("rows of one width")
+}
+
+pub fn difference(left: &[f64], right: &[f64]) -> Vec<f64> {
+    left.iter().zip(right).map(|(l, r)| l - r).collect()
+}
+
+/// `target += scale * values`
+pub fn add_scaled(target: &mut [f64], scale: f64, values: &[f64]) {
+    target.iter_mut().zip(values).for_each(|(t, v)| *t += scale * v);
+}
+
+/// Σ term(i) for i below `count`, in eight partial sums so that the compiler can vectorise it.
+#[inline(always)]
+pub fn sum(count: usize, term: impl Fn(usize) -> f64) -> f64 {
+    let (mut parts, whole) = ([0.0; 8], count / 8);
+    for i in 0..whole {
+        (0..8).for_each(|lane| parts[lane] += term(8 * i + lane));
+    }
+    parts.into_iter().chain((8 * whole..count).map(term)).sum()
+}

@@ -1,0 +1,244 @@
+//! The mixture model: checked once when it is built, and never changed.
+
+mod condition;
+mod merge;
+mod sample;
+mod score;
+mod selection;
+mod split;
+mod structure;
+
+use std::sync::Arc;
+
+use ndarray::Array2;
+use once_cell::race::OnceBox;
+
+pub use condition::Regression;
+pub use merge::Merger;
+pub use selection::{Selection, SelectionScorer};
+pub use structure::Structure;
+
+use crate::kernel::gaussians::Gaussians;
+use crate::linalg::{self, row, row_mut};
+use crate::{Error, Layout, Result, ensure};
+
+pub const MAX_COMPONENTS: usize = 1 << 20;
+pub const MAX_FEATURES: usize = 1 << 16;
+/// Covariance entries in one model: 1 GiB of float64, of which training holds several copies.
+pub const MAX_ENTRIES: usize = 1 << 27;
+
+/// How far a given covariance may be from symmetric or from its structure, as a correlation.
+/// It admits matrices that were computed in float32.
+const TOLERANCE: f64 = 1e-4;
+
+/// A Gaussian mixture of K components in D dimensions. Clones share their parameters.
+#[derive(Clone)]
+pub struct Gmm(Arc<Parameters>);
+
+struct Parameters {
+    structure: Structure,
+    weights: Vec<f64>,
+    /// (K, layout size)
+    covariances: Array2<f64>,
+    gaussians: Gaussians,
+    /// Cholesky factors of the covariances, which only sampling and splitting need.
+    roots: OnceBox<Array2<f64>>,
+}
+
+/// One weighted Gaussian, for code that assembles a model piece by piece.
+#[derive(Clone, Debug)]
+pub struct Component {
+    pub weight: f64,
+    pub mean: Vec<f64>,
+    pub covariance: Vec<f64>,
+}
+
+/// Refuses a model that is empty or past the limits, before anything is allocated for it.
+pub fn check_size(layout: Layout, k: usize, d: usize) -> Result<()> {
+    ensure!((1..=MAX_COMPONENTS).contains(&k), "a model has 1 to {MAX_COMPONENTS} components, not {k}");
+    ensure!((1..=MAX_FEATURES).contains(&d), "a model has 1 to {MAX_FEATURES} columns, not {d}");
+    ensure!(
+        k * layout.size(d) <= MAX_ENTRIES,
+        "{k} covariances of {} entries pass the limit of {MAX_ENTRIES} entries in a model",
+        layout.size(d)
+    );
+    Ok(())
+}
+
+impl Gmm {
+    /// Builds a model from weights (K), means (K, D) and covariances (K, layout size).
+    ///
+    /// Weights may be zero and need not sum to 1, as in Kaldi's and SPTK's files.
+    pub fn new(structure: Structure, weights: Vec<f64>, means: Array2<f64>, covariances: Array2<f64>) -> Result<Self> {
+        let (layout, (k, d)) = (structure.layout(), means.dim());
+        check_size(layout, k, d)?;
+        structure.check_width(d)?;
+        ensure!(weights.len() == k, "there are {} weights for {k} means", weights.len());
+        ensure!(
+            covariances.dim() == (k, layout.size(d)),
+            "{k} means of {d} columns need {k} covariances of {} entries, not {} of {}",
+            layout.size(d),
+            covariances.nrows(),
+            covariances.ncols()
+        );
+        let (means, mut covariances) = (contiguous(means), contiguous(covariances));
+        for (component, weight) in weights.iter().enumerate() {
+            let (mean, covariance) = (row(&means, component), row_mut(&mut covariances, component));
+            check_component(&structure, *weight, mean, covariance)
+                .map_err(|fault| Error::Invalid(format!("component {component} {fault}")))?;
+        }
+        ensure!(weights.iter().any(|&w| w > 0.0), "every weight is zero");
+        let untied = (1..k).find(|&i| structure == Structure::Tied && row(&covariances, i) != row(&covariances, 0));
+        if let Some(other) = untied {
+            return Err(Error::Invalid(format!("tied covariances must be equal, but 0 and {other} differ")));
+        }
+        let gaussians = Gaussians::new(layout, &weights, means, &covariances)?;
+        Ok(Self(Arc::new(Parameters { structure, weights, covariances, gaussians, roots: OnceBox::new() })))
+    }
+
+    pub fn from_components(structure: Structure, components: &[Component]) -> Result<Self> {
+        let d = components.first().map_or(1, |component| component.mean.len());
+        let weights = components.iter().map(|component| component.weight).collect();
+        let means = linalg::stack(components.iter().map(|component| &component.mean), d);
+        let covariances = components.iter().map(|component| &component.covariance);
+        let covariances = linalg::stack(covariances, structure.layout().size(d));
+        Self::new(structure, weights, means, covariances)
+    }
+
+    pub fn component(&self, k: usize) -> Component {
+        let (mean, covariance) = (self.mean(k).to_vec(), self.covariance(k).to_vec());
+        Component { weight: self.weights()[k], mean, covariance }
+    }
+
+    pub fn components(&self) -> Vec<Component> {
+        (0..self.n_components()).map(|k| self.component(k)).collect()
+    }
+
+    /// The nearest model of another structure, with the same weights and means.
+    pub fn with_structure(&self, structure: &Structure) -> Result<Self> {
+        if structure == self.structure() {
+            return Ok(self.clone());
+        }
+        let (layout, d) = (structure.layout(), self.n_features());
+        check_size(layout, self.n_components(), d)?;
+        let mut components = self.components();
+        if layout != self.layout() {
+            for Component { covariance, .. } in &mut components {
+                *covariance = layout.uncorrelated(&self.layout().variances(covariance, d).collect::<Vec<_>>());
+            }
+        }
+        Self::constrained(structure.clone(), components)
+    }
+
+    /// Builds a model after forcing the covariances into the structure.
+    pub fn constrained(structure: Structure, mut components: Vec<Component>) -> Result<Self> {
+        let d = components[0].mean.len();
+        structure.check_width(d)?;
+        if structure == Structure::Tied {
+            let total: f64 = components.iter().map(|component| component.weight).sum();
+            let mut pooled = vec![0.0; d * d];
+            components.iter().for_each(|c| linalg::add_scaled(&mut pooled, c.weight / total, &c.covariance));
+            components.iter_mut().for_each(|component| component.covariance.clone_from(&pooled));
+        }
+        components.iter_mut().for_each(|component| structure.project(&mut component.covariance, d));
+        Self::from_components(structure, &components)
+    }
+
+    pub fn structure(&self) -> &Structure {
+        &self.0.structure
+    }
+
+    pub fn layout(&self) -> Layout {
+        self.gaussians().layout
+    }
+
+    pub fn n_components(&self) -> usize {
+        self.0.weights.len()
+    }
+
+    pub fn n_features(&self) -> usize {
+        self.gaussians().features()
+    }
+
+    pub fn n_parameters(&self) -> usize {
+        self.structure().parameters(self.n_components(), self.n_features())
+    }
+
+    pub fn weights(&self) -> &[f64] {
+        &self.0.weights
+    }
+
+    pub fn means(&self) -> &Array2<f64> {
+        &self.gaussians().means
+    }
+
+    pub fn covariances(&self) -> &Array2<f64> {
+        &self.0.covariances
+    }
+
+    pub fn mean(&self, k: usize) -> &[f64] {
+        row(self.means(), k)
+    }
+
+    pub fn covariance(&self, k: usize) -> &[f64] {
+        row(self.covariances(), k)
+    }
+
+    /// The model as the kernels see it.
+    pub fn gaussians(&self) -> &Gaussians {
+        &self.0.gaussians
+    }
+
+    /// The lower triangular L with L Lᵀ = covariance `k`, stored by column.
+    fn root(&self, k: usize) -> &[f64] {
+        let (layout, d) = (self.layout(), self.n_features());
+        let root = |k| {
+            let lower = layout.cholesky(self.covariance(k), d).expect("factorised when built");
+            (0..d).flat_map(|j| lower[j..].iter().step_by(d).copied()).collect::<Vec<_>>()
+        };
+        let all = || Box::new(linalg::stack((0..self.n_components()).map(root), layout.size(d)));
+        row(self.0.roots.get_or_init(all), k)
+    }
+}
+
+pub(crate) fn contiguous(array: Array2<f64>) -> Array2<f64> {
+    if array.is_standard_layout() { array } else { array.as_standard_layout().into_owned() }
+}
+
+/// Says what is wrong with a component, or makes its covariance exactly symmetric and structured.
+fn check_component(structure: &Structure, weight: f64, mean: &[f64], covariance: &mut [f64]) -> Result<(), String> {
+    let (layout, d) = (structure.layout(), mean.len());
+    if !(0.0..f64::INFINITY).contains(&weight) {
+        return Err(format!("has weight {weight}; weights must be finite and not negative"));
+    }
+    if let Some(j) = mean.iter().position(|value| !value.is_finite()) {
+        return Err(format!("has mean {} in column {j}; means must be finite", mean[j]));
+    }
+    let usable = |variance: f64| variance > 0.0 && variance.is_finite();
+    if let Some((j, variance)) = layout.variances(covariance, d).enumerate().find(|&(_, v)| !usable(v)) {
+        return Err(format!("has variance {variance} in column {j}; variances must be positive and finite"));
+    }
+    if *structure == Structure::Spherical && covariance.iter().any(|&v| v != covariance[0]) {
+        return Err("has unequal variances, so it is not spherical".into());
+    }
+    if layout == Layout::Full {
+        let deviations: Vec<f64> = layout.variances(covariance, d).map(f64::sqrt).collect();
+        let given = covariance.to_vec();
+        structure.project(covariance, d);
+        for (i, j) in (0..d).flat_map(|i| (0..i).map(move |j| (i, j))) {
+            let (lower, upper, kept) = (given[i * d + j], given[j * d + i], covariance[i * d + j]);
+            let close = |other: f64| (lower - other).abs() <= TOLERANCE * deviations[i] * deviations[j];
+            if !close(upper) {
+                return Err(format!(
+                    "has {lower} at ({i}, {j}) of its covariance and {upper} at ({j}, {i}); \
+                     it must be finite and symmetric"
+                ));
+            }
+            if !close(kept) {
+                return Err(format!("has {lower} at ({i}, {j}) of its covariance, outside the blocks"));
+            }
+            covariance[j * d + i] = kept;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,222 @@
+//! The thread pool, and the three ways that work is spread over it.
+//!
+//! The calling thread always works too, and recruits the pool only while no other call has it.
+//! So concurrent callers never queue behind each other, and nested calls cannot deadlock.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+use arc_swap::ArcSwapOption;
+
+use crate::{Error, Result, ensure};
+
+/// Jobs of fewer CPU cycles than this end before a sleeping thread could wake.
+pub const WORTH_THREADS: usize = 150_000;
+const MAX_THREADS: usize = 1024;
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+static THREADS: AtomicUsize = AtomicUsize::new(0);
+static POOL: ArcSwapOption<Pool> = ArcSwapOption::const_empty();
+static INTERRUPT_CHECK: OnceLock<fn() -> Result<()>> = OnceLock::new();
+
+/// Sets how many threads one call may use, the caller's included.
+pub fn set_num_threads(threads: usize) -> Result<()> {
+    ensure!(
+        (1..=MAX_THREADS).contains(&threads),
+        "the number of threads must be from 1 to {MAX_THREADS}, not {threads}"
+    );
+    THREADS.store(threads, SeqCst);
+    Ok(())
+}
+
+pub fn num_threads() -> usize {
+    if THREADS.load(SeqCst) == 0 {
+        THREADS.store(std::thread::available_parallelism().map_or(1, usize::from), SeqCst);
+    }
+    THREADS.load(SeqCst)
+}
+
+/// Installs a function that long calls poll on their calling thread. Its error ends the call.
+pub fn set_interrupt_check(check: fn() -> Result<()>) {
+    INTERRUPT_CHECK.get_or_init(|| check);
+}
+
+/// Runs the interrupt check if it is due. Long serial loops call this.
+pub fn poll_interrupt() -> Result<()> {
+    thread_local!(static LAST_POLL: Cell<Instant> = Cell::new(Instant::now()));
+    let Some(check) = INTERRUPT_CHECK.get() else { return Ok(()) };
+    if rayon::current_thread_index().is_some() || LAST_POLL.get().elapsed() < POLL_INTERVAL {
+        return Ok(());
+    }
+    LAST_POLL.set(Instant::now());
+    check()
+}
+
+struct Pool {
+    process: u32,
+    helpers: rayon::ThreadPool,
+    busy: AtomicBool,
+}
+
+/// The sole use of the pool, until dropped.
+struct Lease(Arc<Pool>);
+
+impl Lease {
+    fn try_acquire() -> Option<Self> {
+        let (process, helpers) = (std::process::id(), num_threads() - 1);
+        if helpers == 0 {
+            return None;
+        }
+        let pool = match POOL.load_full() {
+            Some(pool) if pool.process == process && pool.size() == helpers => pool,
+            stale => {
+                // A forked child has none of its parent's threads, so it must not signal them.
+                std::mem::forget(stale.filter(|pool| pool.process != process));
+                let builder = rayon::ThreadPoolBuilder::new().num_threads(helpers);
+                let helpers = builder.thread_name(|i| format!("gmmrs-{i}")).build().ok()?;
+                let pool = Arc::new(Pool { process, helpers, busy: AtomicBool::new(false) });
+                POOL.store(Some(pool.clone()));
+                pool
+            }
+        };
+        (!pool.busy.swap(true, SeqCst)).then(|| Self(pool))
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.0.busy.store(false, SeqCst);
+    }
+}
+
+impl Pool {
+    fn size(&self) -> usize {
+        self.helpers.current_num_threads()
+    }
+}
+
+/// Calls `work` on every item, with one `scratch` value for each thread that takes part.
+///
+/// `cycles` is a rough cost of the whole job. Of several errors, the earliest item's is returned.
+pub fn for_each<I, W>(
+    items: I,
+    cycles: usize,
+    scratch: impl Fn() -> W + Sync,
+    work: impl Fn(&mut W, I::Item) -> Result<()> + Sync,
+) -> Result<()>
+where
+    I: ExactSizeIterator + Send,
+{
+    let count = items.len();
+    if cycles < WORTH_THREADS {
+        let mut scratch = scratch();
+        return items.into_iter().try_for_each(|item| work(&mut scratch, item));
+    }
+    let queue = Mutex::new((items.enumerate(), None::<(usize, Error)>));
+    let step = |own: &mut Option<W>| {
+        let (index, item) = match &mut *queue.lock().unwrap() {
+            (items, None) => items.next()?,
+            _ => return None,
+        };
+        let outcome = work(own.get_or_insert_with(&scratch), item).and_then(|()| poll_interrupt());
+        if let Err(error) = outcome {
+            let failure = &mut queue.lock().unwrap().1;
+            if failure.as_ref().is_none_or(|(earlier, _)| index < *earlier) {
+                *failure = Some((index, error));
+            }
+        }
+        Some(())
+    };
+    let mut own = None;
+    for left in (1..=count).rev() {
+        if let Some(lease) = (left > 1).then(Lease::try_acquire).flatten() {
+            let helper = || {
+                let mut own = None;
+                while step(&mut own).is_some() {}
+            };
+            share(&lease.0, left - 1, &helper, &mut || while step(&mut own).is_some() {});
+            break;
+        }
+        step(&mut own);
+    }
+    queue.into_inner().unwrap().1.map_or(Ok(()), |(_, error)| Err(error))
+}
+
+/// Runs `helper` on up to `wanted` threads of the pool while this thread runs `own`.
+fn share(pool: &Pool, wanted: usize, helper: &(dyn Fn() + Sync), own: &mut dyn FnMut()) {
+    let recruited = wanted.min(pool.size());
+    let running = AtomicUsize::new(recruited);
+    pool.helpers.in_place_scope(|scope| {
+        for _ in 0..recruited {
+            scope.spawn(|_| {
+                helper();
+                running.fetch_sub(1, SeqCst);
+            });
+        }
+        own();
+        // Sleeping and being woken costs more than the helpers' last items usually do.
+        let idle = Instant::now();
+        while running.load(SeqCst) > 0 && idle.elapsed() < Duration::from_micros(300) {
+            std::thread::yield_now();
+        }
+    });
+}
+
+/// Passes each `produce(scratch, i)` to `consume` in order of `i`, whichever thread made it.
+///
+/// This fixed order is what makes sums identical on any number of threads.
+pub fn in_order<W, R: Send>(
+    count: usize,
+    cycles: usize,
+    scratch: impl Fn() -> W + Sync,
+    produce: impl Fn(&mut W, usize) -> Result<R> + Sync,
+    consume: impl FnMut(R) + Send,
+) -> Result<()> {
+    let (next, failed) = (AtomicUsize::new(0), AtomicBool::new(false));
+    let waiting = Mutex::new((BTreeMap::new(), consume));
+    let most_waiting = 4 * num_threads();
+    for_each(0..count, cycles, scratch, |scratch, index| {
+        // If one thread stalls, the others' results must not pile up behind it.
+        while index >= next.load(SeqCst) + most_waiting && !failed.load(SeqCst) {
+            std::thread::sleep(Duration::from_micros(50));
+        }
+        let mut guard = FailUnlessDone(Some(&failed));
+        let result = produce(scratch, index)?;
+        let (results, consume) = &mut *waiting.lock().unwrap();
+        results.insert(index, result);
+        while let Some(result) = results.remove(&next.load(SeqCst)) {
+            consume(result);
+            next.fetch_add(1, SeqCst);
+        }
+        guard.0 = None;
+        Ok(())
+    })
+}
+
+/// Releases the waiting threads when an item ends in an error or a panic.
+struct FailUnlessDone<'a>(Option<&'a AtomicBool>);
+
+impl Drop for FailUnlessDone<'_> {
+    fn drop(&mut self) {
+        if let Some(failed) = self.0 {
+            failed.store(true, SeqCst);
+        }
+    }
+}
+
+/// Collects `produce(i)` for every `i` below `count`.
+pub fn map<R: Send>(
+    count: usize,
+    cycles: usize,
+    produce: impl Fn(usize) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    let mut results: Vec<Option<R>> = (0..count).map(|_| None).collect();
+    let fill = |(): &mut (), (index, slot): (usize, &mut Option<R>)| {
+        produce(index).map(|result| *slot = Some(result))
+    };
+    for_each(results.iter_mut().enumerate(), cycles, || (), fill)?;
+    Ok(results.into_iter().flatten().collect())
+}

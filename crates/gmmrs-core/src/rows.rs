@@ -1,0 +1,197 @@
+//! The input: a borrowed matrix of either float type, in any layout, with optional row weights.
+
+use std::ops::Range;
+
+use ndarray::{Array2, ArrayView2, Axis, s};
+
+use crate::linalg::sum;
+use crate::{Error, Real, Result, RowFault, ensure};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Rows<'a> {
+    F32(ArrayView2<'a, f32>),
+    F64(ArrayView2<'a, f64>),
+}
+
+/// Evaluates an expression on the view inside [`Rows`], whichever float it holds.
+#[macro_export]
+macro_rules! with_rows {
+    ($rows:expr, $view:ident => $body:expr) => {
+        match $rows {
+            $crate::Rows::F32($view) => $body,
+            $crate::Rows::F64($view) => $body,
+        }
+    };
+}
+
+impl<'a> From<ArrayView2<'a, f32>> for Rows<'a> {
+    fn from(view: ArrayView2<'a, f32>) -> Self {
+        Self::F32(view)
+    }
+}
+
+impl<'a> From<ArrayView2<'a, f64>> for Rows<'a> {
+    fn from(view: ArrayView2<'a, f64>) -> Self {
+        Self::F64(view)
+    }
+}
+
+impl<'a> Rows<'a> {
+    pub fn count(&self) -> usize {
+        with_rows!(self, view => view.nrows())
+    }
+
+    pub fn width(&self) -> usize {
+        with_rows!(self, view => view.ncols())
+    }
+
+    pub fn get(&self, row: usize, column: usize) -> f64 {
+        match self {
+            Self::F32(view) => view[[row, column]].into(),
+            Self::F64(view) => view[[row, column]],
+        }
+    }
+
+    pub fn row(&self, row: usize) -> Vec<f64> {
+        (0..self.width()).map(|column| self.get(row, column)).collect()
+    }
+
+    pub fn slice(self, range: Range<usize>) -> Self {
+        with_rows!(self, view => view.slice_move(s![range, ..]).into())
+    }
+
+    /// A contiguous copy of the given rows.
+    pub fn select(&self, indices: &[usize]) -> OwnedRows {
+        fn gather<T: Copy>(view: &ArrayView2<T>, indices: &[usize]) -> Array2<T> {
+            let mut values = Vec::with_capacity(indices.len() * view.ncols());
+            for row in indices.iter().map(|&index| view.index_axis(Axis(0), index)) {
+                match row.as_slice() {
+                    Some(row) => values.extend_from_slice(row),
+                    None => values.extend(row),
+                }
+            }
+            Array2::from_shape_vec((indices.len(), view.ncols()), values).expect("sized above")
+        }
+        match self {
+            Self::F32(view) => OwnedRows::F32(gather(view, indices)),
+            Self::F64(view) => OwnedRows::F64(gather(view, indices)),
+        }
+    }
+
+    /// Checks that there are rows, and that they have `expected` columns.
+    pub fn check_shape(&self, expected: usize) -> Result<()> {
+        match (self.count(), self.width()) {
+            (0, _) => Err(Error::NoRows),
+            (_, found) if found != expected => Err(Error::Width { expected, found }),
+            _ => Ok(()),
+        }
+    }
+
+    /// Names the first value that is NaN or infinite.
+    pub fn check_finite(&self) -> Result<()> {
+        // A fold without an early exit vectorises; the search runs only once it is sure to succeed.
+        let finite = with_rows!(self, view => view.fold(true, |all, x| all & x.is_finite()));
+        let first = || (0..self.count()).find_map(|row| self.first_not_finite(row));
+        (!finite).then(first).flatten().map_or(Ok(()), Err)
+    }
+
+    fn first_not_finite(&self, row: usize) -> Option<Error> {
+        let column = (0..self.width()).find(|&column| !self.get(row, column).is_finite())?;
+        let fault = RowFault::NotFinite { column, value: self.get(row, column) };
+        Some(Error::Row { row, fault })
+    }
+
+    /// Explains why `row` got no finite score in the float type named `precision`.
+    pub fn blame(&self, row: usize, precision: &'static str) -> Error {
+        let overflow = Error::Row { row, fault: RowFault::Overflow(precision) };
+        self.first_not_finite(row).unwrap_or(overflow)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum OwnedRows {
+    F32(Array2<f32>),
+    F64(Array2<f64>),
+}
+
+impl OwnedRows {
+    pub fn view(&self) -> Rows<'_> {
+        match self {
+            Self::F32(array) => array.view().into(),
+            Self::F64(array) => array.view().into(),
+        }
+    }
+}
+
+/// Rows with weights that have been checked. No weights means 1 for every row.
+#[derive(Clone, Copy, Debug)]
+pub struct Data<'a> {
+    pub rows: Rows<'a>,
+    weights: Option<&'a [f64]>,
+}
+
+impl<'a> Data<'a> {
+    pub fn new(rows: Rows<'a>, weights: Option<&'a [f64]>) -> Result<Self> {
+        if let Some(weights) = weights {
+            let (given, count) = (weights.len(), rows.count());
+            ensure!(given == count, "there are {given} weights for {count} rows");
+            if let Some(row) = weights.iter().position(|w| !(0.0..f64::INFINITY).contains(w)) {
+                return Err(Error::Row { row, fault: RowFault::Weight(weights[row]) });
+            }
+        }
+        Ok(Self { rows, weights })
+    }
+
+    /// The same data for a shorter lifetime, which ndarray's views do not allow by themselves.
+    pub fn reborrow(&self) -> Data<'_> {
+        Data { rows: with_rows!(&self.rows, view => view.view().into()), weights: self.weights }
+    }
+
+    pub fn weights(&self) -> Option<&'a [f64]> {
+        self.weights
+    }
+
+    pub fn weight(&self, row: usize) -> f64 {
+        self.weights.map_or(1.0, |weights| weights[row])
+    }
+
+    /// Σ weight × value over the rows in `range`, whose values start `values`.
+    #[inline]
+    pub fn weighted_sum<T: Real>(&self, range: Range<usize>, values: &[T]) -> f64 {
+        let values = &values[..range.len()];
+        match self.weights {
+            Some(weights) => sum(values.len(), |i| weights[range.start + i] * values[i].wide()),
+            None => sum(values.len(), |i| values[i].wide()),
+        }
+    }
+
+    /// The sum of the weights, and the number of rows whose weight is not zero.
+    pub fn totals(&self) -> (f64, usize) {
+        let Some(weights) = self.weights else { return (self.rows.count() as f64, self.rows.count()) };
+        (sum(weights.len(), |i| weights[i]), weights.iter().filter(|&&w| w > 0.0).count())
+    }
+
+    /// A contiguous copy of the given rows and their weights.
+    pub fn select(&self, indices: &[usize]) -> OwnedData {
+        let weights = self.weights.map(|weights| indices.iter().map(|&i| weights[i]).collect());
+        OwnedData { rows: self.rows.select(indices), weights }
+    }
+}
+
+impl<'a> From<Rows<'a>> for Data<'a> {
+    fn from(rows: Rows<'a>) -> Self {
+        Self { rows, weights: None }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct OwnedData {
+    rows: OwnedRows,
+    weights: Option<Vec<f64>>,
+}
+
+impl OwnedData {
+    pub fn view(&self) -> Data<'_> {
+        Data { rows: self.rows.view(), weights: self.weights.as_deref() }
+    }
+}

@@ -1,0 +1,65 @@
+//! Where the EM loop gets its statistics.
+
+use crate::stats::Totals;
+use crate::{Data, Gmm, OwnedData, Result, Stats, random_stream};
+
+/// Rows that can be read any number of times: an array, files, or a cluster.
+pub trait Source {
+    fn n_features(&self) -> usize;
+
+    fn accumulate(&self, model: &Gmm) -> Result<Stats>;
+
+    /// The totals of [`Self::accumulate`], for less work.
+    fn score(&self, model: &Gmm) -> Result<Totals>;
+
+    /// `size` rows drawn evenly from those with weight, or all of them if there are no more.
+    fn sample(&self, size: usize, seed: u64) -> Result<Sample<'_>>;
+}
+
+pub enum Sample<'a> {
+    /// The source's own rows, with none left out.
+    Whole(Data<'a>),
+    Drawn(OwnedData),
+}
+
+impl Sample<'_> {
+    pub fn data(&self) -> Data<'_> {
+        match self {
+            Self::Whole(data) => data.reborrow(),
+            Self::Drawn(data) => data.view(),
+        }
+    }
+}
+
+impl Source for Data<'_> {
+    fn n_features(&self) -> usize {
+        self.rows.width()
+    }
+
+    fn accumulate(&self, model: &Gmm) -> Result<Stats> {
+        model.accumulate(*self)
+    }
+
+    fn score(&self, model: &Gmm) -> Result<Totals> {
+        let (weight, rows) = self.totals();
+        Ok(Totals { log_likelihood: model.total_log_likelihood(*self)?, weight, rows })
+    }
+
+    fn sample(&self, size: usize, seed: u64) -> Result<Sample<'_>> {
+        let (count, weighted) = (self.rows.count(), self.totals().1);
+        let sample = if weighted == count && count <= size {
+            Sample::Whole(self.reborrow())
+        } else {
+            let mut picks = rand::seq::index::sample(&mut random_stream(seed, 0), weighted, size.min(weighted)).into_vec();
+            picks.sort_unstable();
+            if weighted < count {
+                let eligible: Vec<usize> = (0..count).filter(|&row| self.weight(row) > 0.0).collect();
+                picks.iter_mut().for_each(|pick| *pick = eligible[*pick]);
+            }
+            Sample::Drawn(self.select(&picks))
+        };
+        // A fault is reported under its row number in the source, not in the sample.
+        sample.data().rows.check_finite().or_else(|_| self.rows.check_finite())?;
+        Ok(sample)
+    }
+}

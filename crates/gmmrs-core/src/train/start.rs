@@ -1,0 +1,81 @@
+//! First models, made from a sample of the rows.
+
+use ndarray::Array2;
+use rand::Rng;
+
+use super::{Scales, Source, seeding};
+use crate::estimate::{Floors, UpdateRule};
+use crate::linalg::{self, add_scaled};
+use crate::{Data, Gmm, Layout, Random, Result, Selection, Stats, Structure};
+
+/// Rows for each centre that seeding looks at, and the least that it looks at in all.
+const SEEDING_ROWS: (usize, usize) = (48, 4096);
+/// EM moves the centres anyway, so k-means only has to get near.
+const KMEANS_PASSES: usize = 6;
+
+/// Makes models of one structure from one sample.
+pub struct Starter<'a> {
+    pub data: Data<'a>,
+    pub scales: Scales,
+    pub structure: Structure,
+    /// A maximum-likelihood rule with the fit's floors.
+    pub rule: UpdateRule,
+}
+
+impl<'a> Starter<'a> {
+    pub fn new(data: Data<'a>, structure: Structure, floors: Floors) -> Result<Self> {
+        let rule = UpdateRule { floors, ..UpdateRule::default() };
+        Ok(Self { data, scales: Scales::of(data.rows)?, structure, rule })
+    }
+
+    /// The clusters that k-means finds from a k-means++ seeding.
+    pub fn kmeans(&mut self, k: usize, random: &mut Random) -> Result<Gmm> {
+        let few = self.data.sample((SEEDING_ROWS.0 * k).max(SEEDING_ROWS.1), random.next_u64())?;
+        let chosen = seeding::spread_rows(few.data(), &self.scales, k, random)?;
+        let mut centres = linalg::stack(chosen.iter().map(|&row| few.data().rows.row(row)), self.data.rows.width());
+        let mut labels = self.nearest(&centres)?;
+        for _ in 1..KMEANS_PASSES {
+            let stats = self.statistics(Layout::Diagonal, &centres, &labels)?;
+            for (i, &count) in stats.occupancy().iter().enumerate().filter(|(_, count)| **count > 0.0) {
+                add_scaled(linalg::row_mut(&mut centres, i), count.recip(), linalg::row(stats.first(), i));
+            }
+            let before = std::mem::replace(&mut labels, self.nearest(&centres)?);
+            if before.iter().zip(&labels).filter(|(old, new)| old != new).count() <= labels.len() / 200 {
+                break;
+            }
+        }
+        self.clusters(centres, &labels)
+    }
+
+    /// The clusters around `k` rows drawn at random.
+    pub fn random_rows(&mut self, k: usize, random: &mut Random) -> Result<Gmm> {
+        let chosen = rand::seq::index::sample(random, self.data.rows.count(), k);
+        let centres = linalg::stack(chosen.iter().map(|row| self.data.rows.row(row)), self.data.rows.width());
+        let labels = self.nearest(&centres)?;
+        self.clusters(centres, &labels)
+    }
+
+    /// The Gaussians of labelled rows. A centre with no rows stays where it is.
+    pub fn clusters(&mut self, centres: Array2<f64>, labels: &[i64]) -> Result<Gmm> {
+        let stats = self.statistics(self.structure.layout(), &centres, labels)?;
+        let shell = self.equal_spheres(centres)?.with_structure(&self.structure)?;
+        Ok(self.rule.settle_and_apply(&shell, &stats)?.0)
+    }
+
+    /// Each row's nearest centre, in the columns' own units.
+    pub fn nearest(&self, centres: &Array2<f64>) -> Result<Vec<i64>> {
+        let mut labels = vec![0; self.data.rows.count()];
+        self.equal_spheres(centres.clone())?.predict(self.data.rows, &mut labels)?;
+        Ok(labels)
+    }
+
+    fn equal_spheres(&self, centres: Array2<f64>) -> Result<Gmm> {
+        let (k, d) = centres.dim();
+        let variances = linalg::stack(std::iter::repeat_n(self.scales.variances(), k), d);
+        Gmm::new(Structure::Diagonal, vec![1.0 / k as f64; k], centres, variances)
+    }
+
+    fn statistics(&self, layout: Layout, centres: &Array2<f64>, labels: &[i64]) -> Result<Stats> {
+        Stats::from_posteriors(layout, centres, self.data, Selection::uniform(labels, 1)?, None)
+    }
+}
