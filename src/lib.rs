@@ -1,1 +1,62 @@
+//! The Python module `gmmrs._core`. It converts arrays, releases the GIL and maps errors.
 
+mod bridge;
+mod estimate;
+mod model;
+mod stats;
+mod train;
+
+use gmmrs_core::kernel::simd;
+use gmmrs_core::parallel;
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+
+use bridge::OrRaise;
+
+/// Sets how many threads one call may use, the calling thread included.
+#[pyfunction]
+fn set_num_threads(threads: i64) -> PyResult<()> {
+    parallel::set_num_threads(threads.try_into().unwrap_or(0)).or_raise()
+}
+
+/// How many threads one call may use.
+#[pyfunction]
+fn get_num_threads() -> usize {
+    parallel::num_threads()
+}
+
+/// The instruction set in use: "avx512", "avx2", "neon" or "portable".
+#[pyfunction]
+fn simd_level() -> &'static str {
+    simd::simd_name()
+}
+
+#[pyfunction]
+fn set_simd_cap(name: &str) -> PyResult<()> {
+    simd::set_simd_cap(name).or_raise()
+}
+
+/// Applies an environment variable, unless it is unset or empty.
+fn configure(name: &str, apply: impl Fn(&str) -> gmmrs_core::Result<()>) -> PyResult<()> {
+    let Some(value) = std::env::var(name).ok().filter(|value| !value.is_empty()) else {
+        return Ok(());
+    };
+    apply(value.trim()).map_err(|error| PyValueError::new_err(format!("{name}={value}: {error}")))
+}
+
+#[pymodule]
+fn _core(module: &Bound<PyModule>) -> PyResult<()> {
+    configure("GMMRS_SIMD", simd::set_simd_cap)?;
+    configure("GMMRS_NUM_THREADS", |value| parallel::set_num_threads(value.parse().unwrap_or(0)))?;
+    parallel::set_interrupt_check(bridge::check_signals);
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_function(wrap_pyfunction!(set_num_threads, module)?)?;
+    module.add_function(wrap_pyfunction!(get_num_threads, module)?)?;
+    module.add_function(wrap_pyfunction!(simd_level, module)?)?;
+    module.add_function(wrap_pyfunction!(set_simd_cap, module)?)?;
+    estimate::register(module)?;
+    model::register(module)?;
+    stats::register(module)?;
+    train::register(module)?;
+    Ok(())
+}

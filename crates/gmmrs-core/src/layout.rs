@@ -48,7 +48,9 @@ impl Layout {
     pub fn add_outer(self, target: &mut [f64], scale: f64, u: &[f64], v: &[f64]) {
         let pairs = || u.iter().zip(v);
         match self {
-            Self::Diagonal => target.iter_mut().zip(pairs()).for_each(|(t, (u, v))| *t += scale * (u * v)),
+            Self::Diagonal => {
+                target.iter_mut().zip(pairs()).for_each(|(t, (u, v))| *t += scale * (u * v))
+            }
             Self::Full => {
                 for (row, (ui, vi)) in target.chunks_exact_mut(u.len()).zip(pairs()) {
                     for (entry, (uj, vj)) in row.iter_mut().zip(pairs()) {
@@ -95,7 +97,9 @@ impl Layout {
     pub fn log_determinant(self, covariance: &[f64], d: usize) -> Option<f64> {
         match self {
             Self::Diagonal => Some(log_product(covariance.iter().copied())),
-            Self::Full => Some(2.0 * log_product(self.variances(&self.cholesky(covariance, d)?, d))),
+            Self::Full => {
+                Some(2.0 * log_product(self.variances(&self.cholesky(covariance, d)?, d)))
+            }
         }
         .filter(|value| value.is_finite())
     }

@@ -2,15 +2,18 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, ArrayView2, Axis, s};
+use ndarray::{Array2, ArrayBase, ArrayView2, Axis, Ix2, ViewRepr, s};
 
 use crate::linalg::sum;
 use crate::{Error, Real, Result, RowFault, ensure};
 
+/// `ArrayView2` spelled out, because that alias does not let its lifetime shorten.
+type View<'a, T> = ArrayBase<ViewRepr<&'a T>, Ix2, T>;
+
 #[derive(Clone, Copy, Debug)]
 pub enum Rows<'a> {
-    F32(ArrayView2<'a, f32>),
-    F64(ArrayView2<'a, f64>),
+    F32(View<'a, f32>),
+    F64(View<'a, f64>),
 }
 
 /// Evaluates an expression on the view inside [`Rows`], whichever float it holds.
@@ -142,11 +145,6 @@ impl<'a> Data<'a> {
         Ok(Self { rows, weights })
     }
 
-    /// The same data for a shorter lifetime, which ndarray's views do not allow by themselves.
-    pub fn reborrow(&self) -> Data<'_> {
-        Data { rows: with_rows!(&self.rows, view => view.view().into()), weights: self.weights }
-    }
-
     pub fn weights(&self) -> Option<&'a [f64]> {
         self.weights
     }
@@ -167,7 +165,9 @@ impl<'a> Data<'a> {
 
     /// The sum of the weights, and the number of rows whose weight is not zero.
     pub fn totals(&self) -> (f64, usize) {
-        let Some(weights) = self.weights else { return (self.rows.count() as f64, self.rows.count()) };
+        let Some(weights) = self.weights else {
+            return (self.rows.count() as f64, self.rows.count());
+        };
         (sum(weights.len(), |i| weights[i]), weights.iter().filter(|&&w| w > 0.0).count())
     }
 

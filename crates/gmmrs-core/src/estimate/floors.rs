@@ -28,16 +28,29 @@ pub struct Floors {
 impl Floors {
     pub fn check(&self, k: usize, d: usize) -> Result<()> {
         let variances = self.variance.iter().flatten().map(|&v| ("variance floor", Some(v)));
-        let others = [("weight floor", self.weight), ("eigenvalue floor", self.eigenvalue), ("reg_covar", self.ridge)];
+        let others = [
+            ("weight floor", self.weight),
+            ("eigenvalue floor", self.eigenvalue),
+            ("reg_covar", self.ridge),
+        ];
         for (name, value) in variances.chain(others) {
             let value = value.unwrap_or(0.0);
-            ensure!((0.0..f64::INFINITY).contains(&value), "the {name} must be finite and not negative, not {value}");
+            ensure!(
+                (0.0..f64::INFINITY).contains(&value),
+                "the {name} must be finite and not negative, not {value}"
+            );
         }
-        ensure!(self.max_condition.is_none_or(|limit| limit >= 1.0), "the largest condition number must be at least 1");
+        ensure!(
+            self.max_condition.is_none_or(|limit| limit >= 1.0),
+            "the largest condition number must be at least 1"
+        );
         let given = self.variance.as_ref().map_or(1, Vec::len);
         ensure!(given == 1 || given == d, "there are {given} variance floors for {d} columns");
         let weight = self.weight.unwrap_or(0.0);
-        ensure!(weight <= 1.0 / k as f64, "a weight floor of {weight} is too large for {k} components; the limit is 1/{k}");
+        ensure!(
+            weight <= 1.0 / k as f64,
+            "a weight floor of {weight} is too large for {k} components; the limit is 1/{k}"
+        );
         Ok(())
     }
 
@@ -45,22 +58,35 @@ impl Floors {
     ///
     /// A column with no spread within any component falls back on the spread of the means, then
     /// on their size, then on 1.
-    pub(super) fn settle<'a>(&mut self, layout: Layout, components: impl Iterator<Item = &'a Component>) {
-        if self.relative.is_some() || self.variance.is_some() || self.eigenvalue.or(self.ridge).is_some() {
+    pub(super) fn settle<'a>(
+        &mut self,
+        layout: Layout,
+        components: impl Iterator<Item = &'a Component>,
+    ) {
+        if self.relative.is_some()
+            || self.variance.is_some()
+            || self.eigenvalue.or(self.ridge).is_some()
+        {
             return;
         }
         let mut components = components.peekable();
         let Some(d) = components.peek().map(|component| component.mean.len()) else { return };
         let mut columns = vec![(f64::INFINITY, f64::INFINITY, f64::NEG_INFINITY); d];
         for Component { mean, covariance, .. } in components {
-            for (((least, low, high), variance), &mean) in columns.iter_mut().zip(layout.variances(covariance, d)).zip(mean) {
+            for (((least, low, high), variance), &mean) in
+                columns.iter_mut().zip(layout.variances(covariance, d)).zip(mean)
+            {
                 *least = if variance > 0.0 { least.min(variance) } else { *least };
                 (*low, *high) = (low.min(mean), high.max(mean));
             }
         }
         let floor = |(least, low, high): (f64, f64, f64)| {
             let scales = [least, (0.5 * (high - low)).powi(2), high * high];
-            RELATIVE_FLOOR * scales.into_iter().find(|scale| (1e-300..f64::INFINITY).contains(scale)).unwrap_or(1.0)
+            RELATIVE_FLOOR
+                * scales
+                    .into_iter()
+                    .find(|scale| (1e-300..f64::INFINITY).contains(scale))
+                    .unwrap_or(1.0)
         };
         self.relative = Some(columns.into_iter().map(floor).collect());
     }
@@ -78,7 +104,8 @@ impl Floors {
         if self.eigenvalue.or(self.max_condition).is_some() {
             let limit = self.max_condition.filter(|_| layout == Layout::Full);
             let largest = |limit: f64| {
-                let values = linalg::eigen(covariance, d).map(|(values, _)| values).unwrap_or_default();
+                let values =
+                    linalg::eigen(covariance, d).map(|(values, _)| values).unwrap_or_default();
                 values.into_iter().fold(0.0, |top, value| value.abs().max(top)) / limit
             };
             let floor = self.eigenvalue.unwrap_or(0.0).max(limit.map_or(0.0, largest));
@@ -110,16 +137,21 @@ impl Floors {
 fn raise(layout: Layout, covariance: &mut [f64], floors: &[f64]) -> usize {
     let d = floors.len();
     if layout == Layout::Diagonal {
-        let low = covariance.iter_mut().zip(floors).filter(|(variance, floor)| **variance < **floor);
+        let low =
+            covariance.iter_mut().zip(floors).filter(|(variance, floor)| **variance < **floor);
         return low.map(|(variance, floor)| *variance = *floor).count();
     }
     let mut excess = covariance.to_vec();
-    layout.variances_mut(&mut excess, d).zip(floors).for_each(|(variance, floor)| *variance -= floor);
+    layout
+        .variances_mut(&mut excess, d)
+        .zip(floors)
+        .for_each(|(variance, floor)| *variance -= floor);
     if floors.iter().any(|&floor| floor <= 0.0) || linalg::cholesky(&excess, d).is_some() {
         return 0;
     }
     let units: Vec<f64> = floors.iter().map(|floor| floor.sqrt()).collect();
-    let scaled: Vec<f64> = (0..d * d).map(|i| covariance[i] / units[i / d] / units[i % d]).collect();
+    let scaled: Vec<f64> =
+        (0..d * d).map(|i| covariance[i] / units[i / d] / units[i % d]).collect();
     let Some((values, vectors)) = linalg::eigen(&scaled, d) else { return 0 };
     let low = values.iter().zip(vectors.chunks_exact(d)).filter(|(value, _)| **value < 1.0);
     low.map(|(value, vector)| {

@@ -93,7 +93,8 @@ impl UpdateRule {
         );
         let total = stats.occupancy().iter().sum();
         let cycles = k * (300 + 8 * layout.size(d));
-        let mut estimates = parallel::map(k, cycles, |i| Ok(self.estimate(model, prior, stats, i, total)))?;
+        let mut estimates =
+            parallel::map(k, cycles, |i| Ok(self.estimate(model, prior, stats, i, total)))?;
         let starved = (0..k).filter(|&i| estimates[i].starved).collect();
         let floored = self.constrain_covariances(model.structure(), &mut estimates)?;
 
@@ -113,25 +114,32 @@ impl UpdateRule {
     fn estimate(&self, model: &Gmm, prior: &Gmm, stats: &Stats, k: usize, total: f64) -> Estimate {
         let (layout, d, count) = (model.layout(), model.n_features(), stats.occupancy()[k]);
         let share = if total > 0.0 { count / total } else { 1.0 / model.n_components() as f64 };
-        let taus = self.prior.as_ref().map_or(Taus::default(), |own| own.taus(prior.weights()[k], count, total));
+        let taus = self
+            .prior
+            .as_ref()
+            .map_or(Taus::default(), |own| own.taus(prior.weights()[k], count, total));
         let enough = count > self.starvation.min_occupancy && share > self.starvation.min_weight;
         let starved = !enough && taus.mean == 0.0;
         let mut next = model.component(k);
         if self.parts.weights {
-            next.weight = (1.0 - taus.weight_share) * share + taus.weight_share * prior.weights()[k];
+            next.weight =
+                (1.0 - taus.weight_share) * share + taus.weight_share * prior.weights()[k];
         }
         if self.parts.means && !starved {
             let centre = if count > 0.0 { row(stats.centres(), k) } else { prior.mean(k) };
             let (sums, towards) = (row(stats.first(), k), prior.mean(k));
             for j in 0..d {
-                next.mean[j] = centre[j] + (sums[j] + taus.mean * (towards[j] - centre[j])) / (count + taus.mean);
+                next.mean[j] = centre[j]
+                    + (sums[j] + taus.mean * (towards[j] - centre[j])) / (count + taus.mean);
             }
         }
         let evidence = if self.parts.covariances && !starved { count + taus.variance } else { 0.0 };
         if evidence > 0.0 {
             let mut scatter = stats.moments_about(k, &next.mean).1;
             let gross = layout.variances(row(stats.second(), k), d);
-            for ((spread, gross), mean) in layout.variances_mut(&mut scatter, d).zip(gross).zip(&next.mean) {
+            for ((spread, gross), mean) in
+                layout.variances_mut(&mut scatter, d).zip(gross).zip(&next.mean)
+            {
                 // Identical rows leave only rounding error, which must not pass for a variance.
                 if *spread <= 1e-13 * gross + count * (f64::EPSILON * mean).powi(2) {
                     *spread = 0.0;
@@ -149,30 +157,44 @@ impl UpdateRule {
     }
 
     /// Imposes the structure and the floors on the covariances that were estimated.
-    fn constrain_covariances(&mut self, structure: &Structure, estimates: &mut [Estimate]) -> Result<Vec<(usize, usize)>> {
+    fn constrain_covariances(
+        &mut self,
+        structure: &Structure,
+        estimates: &mut [Estimate],
+    ) -> Result<Vec<(usize, usize)>> {
         let (layout, d) = (structure.layout(), estimates[0].component.mean.len());
         let evidence: f64 = estimates.iter().map(|estimate| estimate.evidence).sum();
         let tied = *structure == Structure::Tied && evidence > 0.0;
         if tied {
             let mut pooled = vec![0.0; d * d];
-            estimates.iter().for_each(|e| add_scaled(&mut pooled, e.evidence / evidence, &e.component.covariance));
+            estimates.iter().for_each(|e| {
+                add_scaled(&mut pooled, e.evidence / evidence, &e.component.covariance)
+            });
             estimates.iter_mut().for_each(|e| e.component.covariance.clone_from(&pooled));
         }
-        let mut fresh: Vec<_> = estimates.iter_mut().enumerate().filter(|(_, e)| tied || e.evidence > 0.0).collect();
+        let mut fresh: Vec<_> =
+            estimates.iter_mut().enumerate().filter(|(_, e)| tied || e.evidence > 0.0).collect();
         fresh.iter_mut().for_each(|(_, e)| structure.project(&mut e.component.covariance, d));
         self.floors.settle(layout, fresh.iter().map(|(_, e)| &e.component));
 
         let distinct = if tied { 1 } else { fresh.len() };
         let mut raised = vec![0; distinct];
         let work = fresh.iter_mut().zip(&mut raised);
-        parallel::for_each(work, distinct * layout.factor_cycles(d) / 2, || (), |(), ((_, estimate), raised)| {
-            *raised = self.floors.apply(layout, &mut estimate.component.covariance, d);
-            structure.project(&mut estimate.component.covariance, d);
-            Ok(())
-        })?;
-        let floored = fresh.iter().map(|(k, _)| *k).zip(raised).filter(|&(_, raised)| raised > 0).collect();
+        parallel::for_each(
+            work,
+            distinct * layout.factor_cycles(d) / 2,
+            || (),
+            |(), ((_, estimate), raised)| {
+                *raised = self.floors.apply(layout, &mut estimate.component.covariance, d);
+                structure.project(&mut estimate.component.covariance, d);
+                Ok(())
+            },
+        )?;
+        let floored =
+            fresh.iter().map(|(k, _)| *k).zip(raised).filter(|&(_, raised)| raised > 0).collect();
         if let Some((first, rest)) = estimates.split_first_mut().filter(|_| tied) {
-            rest.iter_mut().for_each(|e| e.component.covariance.clone_from(&first.component.covariance));
+            rest.iter_mut()
+                .for_each(|e| e.component.covariance.clone_from(&first.component.covariance));
         }
         Ok(floored)
     }
@@ -193,9 +215,13 @@ impl UpdateRule {
             components.push(component);
         }
         if !report.removed.is_empty() || (self.parts.weights && !lift_weights) {
-            let mut weights: Vec<f64> = components.iter().map(|component| component.weight).collect();
+            let mut weights: Vec<f64> =
+                components.iter().map(|component| component.weight).collect();
             self.floors.normalise_weights(&mut weights);
-            components.iter_mut().zip(weights).for_each(|(component, weight)| component.weight = weight);
+            components
+                .iter_mut()
+                .zip(weights)
+                .for_each(|(component, weight)| component.weight = weight);
         }
         components
     }

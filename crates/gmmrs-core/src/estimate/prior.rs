@@ -46,7 +46,10 @@ impl Prior {
             Strength::Taus { weight, mean, variance } => [weight, mean, variance],
         };
         for value in values {
-            ensure!((0.0..f64::INFINITY).contains(&value), "a prior's strength must be finite and not negative, not {value}");
+            ensure!(
+                (0.0..f64::INFINITY).contains(&value),
+                "a prior's strength must be finite and not negative, not {value}"
+            );
         }
         Ok(Self { model, strength })
     }

@@ -36,7 +36,8 @@ impl<T: Real> Factors<T> {
         let panels: Vec<Panel> = ends
             .map(|end| {
                 let first_row = end.saturating_sub(HEIGHT);
-                let used = |&j: &usize| factors().any(|w| (first_row..end).any(|i| w[i * d + j] != 0.0));
+                let used =
+                    |&j: &usize| factors().any(|w| (first_row..end).any(|i| w[i * d + j] != 0.0));
                 let first_column = (0..first_row).find(used).unwrap_or(first_row);
                 Panel { first_row, height: end - first_row, first_column }
             })
@@ -124,11 +125,18 @@ pub fn score<T: Real, S: Simd>(
     for (k, scores) in table.iter_mut().enumerate() {
         for group in 0..STRIP / (VECTORS * lanes::<T, S>(simd)) {
             let mut sums = [splat(simd, T::zero()); VECTORS];
-            factors.whiten(simd, strip, k, group, #[inline(always)] |_, y| {
-                for v in 0..VECTORS {
-                    sums[v] = y[v].mul_add(y[v], sums[v]);
-                }
-            });
+            factors.whiten(
+                simd,
+                strip,
+                k,
+                group,
+                #[inline(always)]
+                |_, y| {
+                    for v in 0..VECTORS {
+                        sums[v] = y[v].mul_add(y[v], sums[v]);
+                    }
+                },
+            );
             for v in 0..VECTORS {
                 store(splat(simd, constants[k]) - sums[v], scores, group * VECTORS + v);
             }
@@ -146,10 +154,17 @@ pub fn transform<T: Real, S: Simd>(
     out: &mut [Lanes<T>],
 ) {
     for group in 0..STRIP / (VECTORS * lanes::<T, S>(simd)) {
-        factors.whiten(simd, strip, k, group, #[inline(always)] |i, y| {
-            for v in 0..VECTORS {
-                store(y[v], &mut out[i], group * VECTORS + v);
-            }
-        });
+        factors.whiten(
+            simd,
+            strip,
+            k,
+            group,
+            #[inline(always)]
+            |i, y| {
+                for v in 0..VECTORS {
+                    store(y[v], &mut out[i], group * VECTORS + v);
+                }
+            },
+        );
     }
 }

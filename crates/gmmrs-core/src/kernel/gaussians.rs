@@ -59,7 +59,12 @@ pub struct Packed<T> {
 }
 
 impl Gaussians {
-    pub fn new(layout: Layout, weights: &[f64], means: Array2<f64>, covariances: &Array2<f64>) -> Result<Self> {
+    pub fn new(
+        layout: Layout,
+        weights: &[f64],
+        means: Array2<f64>,
+        covariances: &Array2<f64>,
+    ) -> Result<Self> {
         let (count, d) = means.dim();
         let tied = (1..count).all(|k| row(covariances, k) == row(covariances, 0));
         let distinct = if tied { 1 } else { count };
@@ -86,7 +91,8 @@ impl Gaussians {
             });
             each.fold(0.0, |worst, a| if a <= worst { worst } else { a.min(f64::INFINITY) })
         };
-        let in_range = |k| layout.variances(row(&factors, k), d).all(|w| (1e-15..1e15).contains(&w));
+        let in_range =
+            |k| layout.variances(row(&factors, k), d).all(|w| (1e-15..1e15).contains(&w));
         let (precision, centre) = if (0..count).all(in_range) && worst(&rounded) <= SINGLE_LIMIT {
             (Precision::Single, rounded)
         } else if worst(&median) <= DOUBLE_LIMIT {
@@ -176,7 +182,13 @@ fn column_medians(means: &Array2<f64>) -> Vec<f64> {
 }
 
 /// The root sum of squares of the terms of W (x − centre), for a typical row of one component.
-fn amplification(layout: Layout, mean: &[f64], covariance: &[f64], factor: &[f64], centre: &[f64]) -> f64 {
+fn amplification(
+    layout: Layout,
+    mean: &[f64],
+    covariance: &[f64],
+    factor: &[f64],
+    centre: &[f64],
+) -> f64 {
     let (d, mut sum) = (mean.len(), 0.0);
     let step = layout.diagonal_step(d);
     for (first, weights) in layout.factor_rows(factor, d) {
@@ -192,7 +204,11 @@ pub enum StripKernel<T> {
     Diagonal(Vec<[T; 2]>),
     Full(Factors<T>),
     /// Every covariance is a multiple of one matrix, so rows are whitened once for all components.
-    Shared { whitening: Whitening<T>, means: Vec<T>, scales: Vec<T> },
+    Shared {
+        whitening: Whitening<T>,
+        means: Vec<T>,
+        scales: Vec<T>,
+    },
 }
 
 pub enum Whitening<T> {
@@ -210,7 +226,8 @@ impl<T: Real> StripKernel<T> {
             let mut entries = row(factors, k).iter().zip(first);
             entries.all(|(w, shared)| (w - ratio(k) * shared).abs() <= 4.0 * f64::EPSILON * w.abs())
         };
-        let shared = count > 2 && (1..count).all(|k| (1e-6..1e6).contains(&ratio(k)) && proportional(k));
+        let shared =
+            count > 2 && (1..count).all(|k| (1e-6..1e6).contains(&ratio(k)) && proportional(k));
         let whitened_means = (0..count).flat_map(|k| {
             let factor = if shared { first } else { row(factors, k) };
             layout.apply_factor(factor, &linalg::difference(row(means, k), centre))
@@ -223,17 +240,24 @@ impl<T: Real> StripKernel<T> {
             let scales = (0..count).map(|k| T::of(ratio(k).powi(2))).collect();
             return Self::Shared { whitening, means: whitened_means.map(T::of).collect(), scales };
         }
-        let (factors, offsets) = (factors.as_slice().expect("standard layout"), whitened_means.map(|m| -m));
+        let (factors, offsets) =
+            (factors.as_slice().expect("standard layout"), whitened_means.map(|m| -m));
         match layout {
-            Layout::Diagonal => {
-                Self::Diagonal(factors.iter().zip(offsets).map(|(&a, b)| [T::of(a), T::of(b)]).collect())
-            }
+            Layout::Diagonal => Self::Diagonal(
+                factors.iter().zip(offsets).map(|(&a, b)| [T::of(a), T::of(b)]).collect(),
+            ),
             Layout::Full => Self::Full(Factors::new(factors, &offsets.collect::<Vec<_>>(), d)),
         }
     }
 
     /// Fills `table`, one entry a component, from a centred strip. `spare` is another strip.
-    pub fn score(&self, strip: &[Lanes<T>], spare: &mut [Lanes<T>], constants: &[T], table: &mut [Lanes<T>]) {
+    pub fn score(
+        &self,
+        strip: &[Lanes<T>],
+        spare: &mut [Lanes<T>],
+        constants: &[T],
+        table: &mut [Lanes<T>],
+    ) {
         vectorised!(simd => match self {
             Self::Diagonal(terms) => diagonal::score(simd, strip, terms, constants, table),
             Self::Full(factors) => full::score(simd, strip, factors, constants, table),

@@ -19,7 +19,10 @@ pub mod transpose;
 use std::ops::Range;
 
 /// Cuts a range into consecutive pieces of `size`; the last may be shorter.
-pub fn cut(range: Range<usize>, size: usize) -> impl ExactSizeIterator<Item = Range<usize>> + Clone {
+pub fn cut(
+    range: Range<usize>,
+    size: usize,
+) -> impl ExactSizeIterator<Item = Range<usize>> + Clone {
     range.clone().step_by(size).map(move |start| start..range.end.min(start + size))
 }
 

@@ -73,7 +73,8 @@ impl Moments {
                 }
             }
         }
-        let shaped = |values: Vec<f64>| Array2::from_shape_vec((count, values.len() / count), values);
+        let shaped =
+            |values: Vec<f64>| Array2::from_shape_vec((count, values.len() / count), values);
         (shaped(first).expect("sized above"), shaped(second).expect("sized above"))
     }
 
@@ -136,14 +137,21 @@ impl<'a> Accumulator<'a> {
         let (d, width, layout) = (self.rows.width(), moments.width, moments.layout);
         if !std::mem::replace(&mut self.by_row.1, true) {
             self.by_row.0.resize(self.block.len() * width, 0.0);
-            self.stage.load_padded(&self.rows, self.block.clone(), &self.origin, &mut self.by_row.0);
+            self.stage.load_padded(
+                &self.rows,
+                self.block.clone(),
+                &self.origin,
+                &mut self.by_row.0,
+            );
         }
         self.centre[..d].copy_from_slice(row(self.centres, k));
         let (rows, centre) = (&self.by_row.0[..], &self.centre[..]);
         let (occupancy, first, second) = moments.component(k);
         *occupancy += shares.iter().map(|share| share.gamma).sum::<f64>();
         match layout {
-            Layout::Diagonal => vectorised!(simd => add_diagonal(simd, rows, d, centre, shares, first, second)),
+            Layout::Diagonal => {
+                vectorised!(simd => add_diagonal(simd, rows, d, centre, shares, first, second))
+            }
             Layout::Full => {
                 self.batch.resize(2 * BATCH * width, 0.0);
                 for shares in shares.chunks(BATCH) {

@@ -49,7 +49,9 @@ impl<T: Real> PairKernel<T> {
                 Layout::Full => {
                     for rows in bands() {
                         for i in rows.clone() {
-                            (0..=i).for_each(|j| packed[j * band + i % band] = T::of(factor[i * d + j]));
+                            (0..=i).for_each(|j| {
+                                packed[j * band + i % band] = T::of(factor[i * d + j])
+                            });
                         }
                         packed = &mut packed[rows.end * band..];
                     }
@@ -157,7 +159,9 @@ fn score_full<T: Real, S: Simd>(
                         y[c] = load(simd, &weights[c * band..], v).mul_add(x[c], y[c]);
                     }
                 }
-                for (&x, weights) in rest.iter().zip(own[fours.len() * 4 * band..].chunks_exact(band)) {
+                for (&x, weights) in
+                    rest.iter().zip(own[fours.len() * 4 * band..].chunks_exact(band))
+                {
                     y[0] = load(simd, weights, v).mul_add(x, y[0]);
                 }
                 let y = (y[0] + y[1]) + (y[2] + y[3]);

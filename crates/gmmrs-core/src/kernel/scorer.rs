@@ -54,7 +54,12 @@ impl<'a, T: Real> Scorer<'a, T> {
             let d = self.gaussians.features();
             self.strips.resize(2 * d * STRIP, T::zero());
             let (strip, spare) = self.strips.as_chunks_mut().0.split_at_mut(d);
-            self.stage.load_strip(&self.rows, range.clone(), &self.gaussians.packed().centre, strip);
+            self.stage.load_strip(
+                &self.rows,
+                range.clone(),
+                &self.gaussians.packed().centre,
+                strip,
+            );
             self.gaussians.strip_kernel().score(strip, spare, self.constants, table);
         }
         let top = maximum(table, range.len());
@@ -69,7 +74,12 @@ impl<'a, T: Real> Scorer<'a, T> {
         self.pairs.clear();
         self.pairs.extend((0..count as u32).map(|component| Pair { row: 0, component }));
         self.scores.resize(count, T::zero());
-        self.gaussians.pair_kernel().score(&self.padded, &self.pairs, self.constants, &mut self.scores);
+        self.gaussians.pair_kernel().score(
+            &self.padded,
+            &self.pairs,
+            self.constants,
+            &mut self.scores,
+        );
         &mut self.scores
     }
 

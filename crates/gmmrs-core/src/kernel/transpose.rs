@@ -37,7 +37,13 @@ impl<T: Real> Stage<T> {
     /// Fills `strip`, one entry a column, with up to 64 rows less `centre`.
     ///
     /// Spare lanes repeat the first row.
-    pub fn load_strip(&mut self, rows: &Rows, range: Range<usize>, centre: &[T], strip: &mut [Lanes<T>]) {
+    pub fn load_strip(
+        &mut self,
+        rows: &Rows,
+        range: Range<usize>,
+        centre: &[T],
+        strip: &mut [Lanes<T>],
+    ) {
         let values = self.values(rows, range, STRIP);
         vectorised!(simd => match strip.len() {
             d @ 1..=4 => with_constant!(d, D in [1, 2, 3, 4] => {
@@ -84,7 +90,11 @@ fn pad_rows<T: Real, S: Simd>(simd: S, values: &[T], d: usize, centre: &[T], out
             store(load(simd, row, v) - load(simd, centre, v), out, v);
         }
         if whole * len < d {
-            store(tail.select(load(simd, row, whole) - load(simd, centre, whole), zero), out, whole);
+            store(
+                tail.select(load(simd, row, whole) - load(simd, centre, whole), zero),
+                out,
+                whole,
+            );
         }
     }
 }

@@ -32,13 +32,16 @@ impl Gmm {
         }
         let entries = match self.layout() {
             Layout::Diagonal => columns.to_vec(),
-            Layout::Full => columns.iter().flat_map(|i| columns.iter().map(move |j| i * d + j)).collect(),
+            Layout::Full => {
+                columns.iter().flat_map(|i| columns.iter().map(move |j| i * d + j)).collect()
+            }
         };
         let structure = match self.structure() {
             plain @ (Structure::Spherical | Structure::Tied) => plain.clone(),
             _ => Structure::general(self.layout()),
         };
-        let (means, covariances) = (self.means().select(Axis(1), columns), self.covariances().select(Axis(1), &entries));
+        let (means, covariances) =
+            (self.means().select(Axis(1), columns), self.covariances().select(Axis(1), &entries));
         Self::new(structure, self.weights().to_vec(), means, covariances)
     }
 
@@ -51,20 +54,30 @@ impl Gmm {
         if self.layout() == Layout::Diagonal {
             return Ok(Regression { given, rest, slopes: Vec::new() });
         }
-        let square = |values, size| ArrayView2::from_shape((size, size), values).expect("full layout");
+        let square =
+            |values, size| ArrayView2::from_shape((size, size), values).expect("full layout");
         let cycles = self.n_components() * Layout::Full.factor_cycles(d);
         let parts = parallel::map(self.n_components(), cycles, |k| {
             // The kernels' factor W has Σ_xx⁻¹ = 2 Wᵀ W.
             let factor = square(linalg::row(&given.gaussians().factors, k), columns.len());
-            let cross = square(self.covariance(k), d).select(Axis(0), columns).select(Axis(1), &others);
+            let cross =
+                square(self.covariance(k), d).select(Axis(0), columns).select(Axis(1), &others);
             let whitened = product(factor, cross.view());
             let mut component = rest.component(k);
             let explained = product(whitened.t(), whitened.view());
-            add_scaled(&mut component.covariance, -2.0, explained.as_slice().expect("standard layout"));
+            add_scaled(
+                &mut component.covariance,
+                -2.0,
+                explained.as_slice().expect("standard layout"),
+            );
             Ok((component, product(factor.t(), whitened.view()) * 2.0))
         })?;
         let (components, slopes): (Vec<Component>, _) = parts.into_iter().unzip();
-        Ok(Regression { given, rest: Self::from_components(rest.structure().clone(), &components)?, slopes })
+        Ok(Regression {
+            given,
+            rest: Self::from_components(rest.structure().clone(), &components)?,
+            slopes,
+        })
     }
 }
 
@@ -76,7 +89,10 @@ impl Regression {
             Some(slope) => {
                 let centre = self.given.mean(k);
                 let deviation = |(i, j)| rows.get(indices[i], j) - centre[j];
-                product(Array2::from_shape_fn((indices.len(), centre.len()), deviation).view(), slope.view())
+                product(
+                    Array2::from_shape_fn((indices.len(), centre.len()), deviation).view(),
+                    slope.view(),
+                )
             }
         };
         means += &self.rest.means().row(k);
@@ -88,7 +104,8 @@ impl Regression {
         let row = ArrayView2::from_shape((1, values.len()), values).expect("one row").into();
         let mut weights = vec![0.0; self.given.n_components()];
         self.given.posteriors(row, &mut weights)?;
-        let means = (0..weights.len()).map(|k| self.component_means(k, row, &[0]).into_raw_vec_and_offset().0);
+        let means = (0..weights.len())
+            .map(|k| self.component_means(k, row, &[0]).into_raw_vec_and_offset().0);
         let means = linalg::stack(means, self.rest.n_features());
         Gmm::new(self.rest.structure().clone(), weights, means, self.rest.covariances().clone())
     }
@@ -101,15 +118,20 @@ impl Regression {
         let per_row = k as f64 * (self.given.gaussians().cycles::<f64>() + width as f64);
         let block = chunk_rows(count, per_row, 0).min(((1 << 17) / k).clamp(64, 2048));
         let blocks = cut(0..count, block).zip(out.chunks_mut(block * width));
-        parallel::for_each(blocks, count * per_row as usize, || (), |(), (range, out)| {
-            let means = self.predict_block(rows.slice(range.clone()), O::NEGLIGIBLE.exp());
-            let means = means.map_err(|error| match error {
-                Error::Row { row, fault } => Error::Row { row: range.start + row, fault },
-                other => other,
-            })?;
-            out.iter_mut().zip(means).for_each(|(slot, mean)| *slot = O::of(mean));
-            Ok(())
-        })
+        parallel::for_each(
+            blocks,
+            count * per_row as usize,
+            || (),
+            |(), (range, out)| {
+                let means = self.predict_block(rows.slice(range.clone()), O::NEGLIGIBLE.exp());
+                let means = means.map_err(|error| match error {
+                    Error::Row { row, fault } => Error::Row { row: range.start + row, fault },
+                    other => other,
+                })?;
+                out.iter_mut().zip(means).for_each(|(slot, mean)| *slot = O::of(mean));
+                Ok(())
+            },
+        )
     }
 
     fn predict_block(&self, rows: Rows, negligible: f64) -> Result<Array2<f64>> {
@@ -120,7 +142,8 @@ impl Regression {
         }
         let mut sum = Array2::zeros((rows.count(), self.rest.n_features()));
         for (k, shares) in posteriors.columns().into_iter().enumerate() {
-            let indices: Vec<usize> = (0..rows.count()).filter(|&i| shares[i] > negligible).collect();
+            let indices: Vec<usize> =
+                (0..rows.count()).filter(|&i| shares[i] > negligible).collect();
             let means = self.component_means(k, rows, &indices);
             for (position, &i) in indices.iter().enumerate() {
                 add_scaled(linalg::row_mut(&mut sum, i), shares[i], linalg::row(&means, position));

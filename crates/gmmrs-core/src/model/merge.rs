@@ -17,7 +17,9 @@ impl Component {
     fn merge_into(&self, other: &Self, layout: Layout, out: &mut Self) {
         out.weight = self.weight + other.weight;
         let share = if out.weight > 0.0 { other.weight / out.weight } else { 0.5 };
-        for ((slot, own), theirs) in out.covariance.iter_mut().zip(&self.covariance).zip(&other.covariance) {
+        for ((slot, own), theirs) in
+            out.covariance.iter_mut().zip(&self.covariance).zip(&other.covariance)
+        {
             *slot = (1.0 - share) * own + share * theirs;
         }
         // The mean's space holds the gap between the means until the covariance has used it.
@@ -41,7 +43,8 @@ pub struct Merger {
 
 impl Merger {
     pub fn new(layout: Layout, components: Vec<Component>) -> Self {
-        let with_spread = |component: Component| Some((component.clone(), component.spread(layout)));
+        let with_spread =
+            |component: Component| Some((component.clone(), component.spread(layout)));
         Self { layout, components: components.into_iter().map(with_spread).collect() }
     }
 
@@ -62,7 +65,9 @@ impl Merger {
 
 /// The least value and its first position.
 fn least(values: impl Iterator<Item = f64>) -> (f64, usize) {
-    values.enumerate().fold((f64::INFINITY, 0), |best, (i, v)| if v < best.0 { (v, i) } else { best })
+    values
+        .enumerate()
+        .fold((f64::INFINITY, 0), |best, (i, v)| if v < best.0 { (v, i) } else { best })
 }
 
 impl Gmm {
@@ -90,11 +95,15 @@ impl Gmm {
         for left in (target..k).rev() {
             let high = least(cheapest.iter().map(|row| row.0)).1;
             let low = cheapest[high].1;
-            let [(kept, _), (gone, _)] = [high, low].map(|i| merger.components[i].take().expect("finite cost"));
+            let [(kept, _), (gone, _)] =
+                [high, low].map(|i| merger.components[i].take().expect("finite cost"));
             let merged = kept.merged(&gone, layout);
             merger.components[high] = Some((merged.clone(), merged.spread(layout)));
             let pieces: Vec<_> = crate::kernel::cut(0..k, k.div_ceil(16)).collect();
-            let fresh = parallel::map(pieces.len(), left * cycles, |i| Ok(merger.costs(high, pieces[i].clone())))?.concat();
+            let fresh = parallel::map(pieces.len(), left * cycles, |i| {
+                Ok(merger.costs(high, pieces[i].clone()))
+            })?
+            .concat();
             costs[high].copy_from_slice(&fresh[..high]);
             (costs[low], cheapest[low]) = (Vec::new(), (f64::INFINITY, 0));
             for i in (low + 1..k).filter(|&i| merger.components[i].is_some()) {
@@ -102,7 +111,10 @@ impl Gmm {
                 if i > high {
                     costs[i][high] = fresh[i];
                 }
-                if i == high || [low, high].contains(&cheapest[i].1) || (i > high && fresh[i] <= cheapest[i].0) {
+                if i == high
+                    || [low, high].contains(&cheapest[i].1)
+                    || (i > high && fresh[i] <= cheapest[i].0)
+                {
                     cheapest[i] = least(costs[i].iter().copied());
                 }
             }

@@ -55,7 +55,10 @@ pub struct Component {
 
 /// Refuses a model that is empty or past the limits, before anything is allocated for it.
 pub fn check_size(layout: Layout, k: usize, d: usize) -> Result<()> {
-    ensure!((1..=MAX_COMPONENTS).contains(&k), "a model has 1 to {MAX_COMPONENTS} components, not {k}");
+    ensure!(
+        (1..=MAX_COMPONENTS).contains(&k),
+        "a model has 1 to {MAX_COMPONENTS} components, not {k}"
+    );
     ensure!((1..=MAX_FEATURES).contains(&d), "a model has 1 to {MAX_FEATURES} columns, not {d}");
     ensure!(
         k * layout.size(d) <= MAX_ENTRIES,
@@ -69,7 +72,12 @@ impl Gmm {
     /// Builds a model from weights (K), means (K, D) and covariances (K, layout size).
     ///
     /// Weights may be zero and need not sum to 1, as in Kaldi's and SPTK's files.
-    pub fn new(structure: Structure, weights: Vec<f64>, means: Array2<f64>, covariances: Array2<f64>) -> Result<Self> {
+    pub fn new(
+        structure: Structure,
+        weights: Vec<f64>,
+        means: Array2<f64>,
+        covariances: Array2<f64>,
+    ) -> Result<Self> {
         let (layout, (k, d)) = (structure.layout(), means.dim());
         check_size(layout, k, d)?;
         structure.check_width(d)?;
@@ -88,12 +96,22 @@ impl Gmm {
                 .map_err(|fault| Error::Invalid(format!("component {component} {fault}")))?;
         }
         ensure!(weights.iter().any(|&w| w > 0.0), "every weight is zero");
-        let untied = (1..k).find(|&i| structure == Structure::Tied && row(&covariances, i) != row(&covariances, 0));
+        let untied = (1..k).find(|&i| {
+            structure == Structure::Tied && row(&covariances, i) != row(&covariances, 0)
+        });
         if let Some(other) = untied {
-            return Err(Error::Invalid(format!("tied covariances must be equal, but 0 and {other} differ")));
+            return Err(Error::Invalid(format!(
+                "tied covariances must be equal, but 0 and {other} differ"
+            )));
         }
         let gaussians = Gaussians::new(layout, &weights, means, &covariances)?;
-        Ok(Self(Arc::new(Parameters { structure, weights, covariances, gaussians, roots: OnceBox::new() })))
+        Ok(Self(Arc::new(Parameters {
+            structure,
+            weights,
+            covariances,
+            gaussians,
+            roots: OnceBox::new(),
+        })))
     }
 
     pub fn from_components(structure: Structure, components: &[Component]) -> Result<Self> {
@@ -124,7 +142,8 @@ impl Gmm {
         let mut components = self.components();
         if layout != self.layout() {
             for Component { covariance, .. } in &mut components {
-                *covariance = layout.uncorrelated(&self.layout().variances(covariance, d).collect::<Vec<_>>());
+                *covariance = layout
+                    .uncorrelated(&self.layout().variances(covariance, d).collect::<Vec<_>>());
             }
         }
         Self::constrained(structure.clone(), components)
@@ -137,7 +156,9 @@ impl Gmm {
         if structure == Structure::Tied {
             let total: f64 = components.iter().map(|component| component.weight).sum();
             let mut pooled = vec![0.0; d * d];
-            components.iter().for_each(|c| linalg::add_scaled(&mut pooled, c.weight / total, &c.covariance));
+            components
+                .iter()
+                .for_each(|c| linalg::add_scaled(&mut pooled, c.weight / total, &c.covariance));
             components.iter_mut().for_each(|component| component.covariance.clone_from(&pooled));
         }
         components.iter_mut().for_each(|component| structure.project(&mut component.covariance, d));
@@ -206,7 +227,12 @@ pub(crate) fn contiguous(array: Array2<f64>) -> Array2<f64> {
 }
 
 /// Says what is wrong with a component, or makes its covariance exactly symmetric and structured.
-fn check_component(structure: &Structure, weight: f64, mean: &[f64], covariance: &mut [f64]) -> Result<(), String> {
+fn check_component(
+    structure: &Structure,
+    weight: f64,
+    mean: &[f64],
+    covariance: &mut [f64],
+) -> Result<(), String> {
     let (layout, d) = (structure.layout(), mean.len());
     if !(0.0..f64::INFINITY).contains(&weight) {
         return Err(format!("has weight {weight}; weights must be finite and not negative"));
@@ -215,8 +241,12 @@ fn check_component(structure: &Structure, weight: f64, mean: &[f64], covariance:
         return Err(format!("has mean {} in column {j}; means must be finite", mean[j]));
     }
     let usable = |variance: f64| variance > 0.0 && variance.is_finite();
-    if let Some((j, variance)) = layout.variances(covariance, d).enumerate().find(|&(_, v)| !usable(v)) {
-        return Err(format!("has variance {variance} in column {j}; variances must be positive and finite"));
+    if let Some((j, variance)) =
+        layout.variances(covariance, d).enumerate().find(|&(_, v)| !usable(v))
+    {
+        return Err(format!(
+            "has variance {variance} in column {j}; variances must be positive and finite"
+        ));
     }
     if *structure == Structure::Spherical && covariance.iter().any(|&v| v != covariance[0]) {
         return Err("has unequal variances, so it is not spherical".into());
@@ -227,7 +257,8 @@ fn check_component(structure: &Structure, weight: f64, mean: &[f64], covariance:
         structure.project(covariance, d);
         for (i, j) in (0..d).flat_map(|i| (0..i).map(move |j| (i, j))) {
             let (lower, upper, kept) = (given[i * d + j], given[j * d + i], covariance[i * d + j]);
-            let close = |other: f64| (lower - other).abs() <= TOLERANCE * deviations[i] * deviations[j];
+            let close =
+                |other: f64| (lower - other).abs() <= TOLERANCE * deviations[i] * deviations[j];
             if !close(upper) {
                 return Err(format!(
                     "has {lower} at ({i}, {j}) of its covariance and {upper} at ({j}, {i}); \
@@ -235,7 +266,9 @@ fn check_component(structure: &Structure, weight: f64, mean: &[f64], covariance:
                 ));
             }
             if !close(kept) {
-                return Err(format!("has {lower} at ({i}, {j}) of its covariance, outside the blocks"));
+                return Err(format!(
+                    "has {lower} at ({i}, {j}) of its covariance, outside the blocks"
+                ));
             }
             covariance[j * d + i] = kept;
         }

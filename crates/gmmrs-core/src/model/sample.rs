@@ -16,20 +16,27 @@ impl Gmm {
         let d = self.n_features();
         assert_eq!(rows.len(), labels.len() * d);
         let choice = WeightedAliasIndex::new(self.weights().to_vec());
-        let choice = choice.map_err(|error| Error::Invalid(format!("cannot sample these weights: {error}")))?;
+        let choice = choice
+            .map_err(|error| Error::Invalid(format!("cannot sample these weights: {error}")))?;
         let (per_stream, cycles) = (STREAM_VALUES.div_ceil(d), 10 * rows.len());
-        let streams = rows.chunks_mut(per_stream * d).zip(labels.chunks_mut(per_stream)).enumerate();
-        parallel::for_each(streams, cycles, || vec![0.0; d], |noise, (stream, (rows, labels))| {
-            let mut random = random_stream(seed, stream);
-            vectorised!(_ => for (row, label) in rows.chunks_exact_mut(d).zip(labels.iter_mut()) {
-                let k = random.sample(&choice);
-                *label = k as i64;
-                noise.fill_with(|| random.sample(StandardNormal));
-                row.copy_from_slice(self.mean(k));
-                self.add_noise(k, noise, row);
-            });
-            Ok(())
-        })
+        let streams =
+            rows.chunks_mut(per_stream * d).zip(labels.chunks_mut(per_stream)).enumerate();
+        parallel::for_each(
+            streams,
+            cycles,
+            || vec![0.0; d],
+            |noise, (stream, (rows, labels))| {
+                let mut random = random_stream(seed, stream);
+                vectorised!(_ => for (row, label) in rows.chunks_exact_mut(d).zip(labels.iter_mut()) {
+                    let k = random.sample(&choice);
+                    *label = k as i64;
+                    noise.fill_with(|| random.sample(StandardNormal));
+                    row.copy_from_slice(self.mean(k));
+                    self.add_noise(k, noise, row);
+                });
+                Ok(())
+            },
+        )
     }
 
     /// `row += L noise`, where L Lᵀ is the covariance of component `k`.
@@ -42,7 +49,10 @@ impl Gmm {
                 for (j, column) in root.chunks_exact(d).enumerate() {
                     // Starting on a multiple of 8 adds a few zeros and saves ragged loops.
                     let start = j / 8 * 8;
-                    row[start..].iter_mut().zip(&column[start..]).for_each(|(x, l)| *x += l * noise[j]);
+                    row[start..]
+                        .iter_mut()
+                        .zip(&column[start..])
+                        .for_each(|(x, l)| *x += l * noise[j]);
                 }
             }
         }

@@ -40,7 +40,8 @@ impl<'a, T: Real> Pass<'a, T> {
     /// The rows in a chunk, and the cycles of the whole pass.
     fn plan(&self) -> (usize, usize) {
         let (gaussians, count) = (self.gaussians, self.rows.count());
-        let per_row = gaussians.count() as f64 * gaussians.cycles::<T>() + (4 + gaussians.features()) as f64;
+        let per_row =
+            gaussians.count() as f64 * gaussians.cycles::<T>() + (4 + gaussians.features()) as f64;
         (chunk_rows(count, per_row, 0), (per_row * count as f64) as usize)
     }
 
@@ -83,13 +84,24 @@ impl<'a, T: Real> Pass<'a, T> {
             })
         };
         let mut total = 0.0;
-        parallel::in_order(count.div_ceil(chunk), cycles, || self.scratch(), part, |sum| total += sum)?;
+        parallel::in_order(
+            count.div_ceil(chunk),
+            cycles,
+            || self.scratch(),
+            part,
+            |sum| total += sum,
+        )?;
         Ok(total)
     }
 }
 
 /// Casts scores to the output type, in which they must still be finite.
-pub(super) fn write_scores<T: Real, O: Real>(rows: &Rows, first_row: usize, scores: &[T], out: &mut [O]) -> Result<()> {
+pub(super) fn write_scores<T: Real, O: Real>(
+    rows: &Rows,
+    first_row: usize,
+    scores: &[T],
+    out: &mut [O],
+) -> Result<()> {
     out.iter_mut().zip(scores).for_each(|(slot, score)| *slot = O::of(score.wide()));
     if size_of::<O>() < size_of::<T>() { check_scores(rows, first_row, out) } else { Ok(()) }
 }
@@ -184,10 +196,17 @@ impl Gmm {
     }
 
     /// Fails if some rows of K values hold one that is not finite, in a column that `counts`.
-    fn check_table<O: Real>(&self, rows: &Rows, first_row: usize, values: &[O], counts: impl Fn(usize) -> bool) -> Result<()> {
+    fn check_table<O: Real>(
+        &self,
+        rows: &Rows,
+        first_row: usize,
+        values: &[O],
+        counts: impl Fn(usize) -> bool,
+    ) -> Result<()> {
         let k = self.n_components();
         let overflow = |(i, value): (usize, &O)| !value.is_finite() && counts(i % k);
-        let finite = crate::vectorised!(_ => values.iter().fold(true, |all, value| all & value.is_finite()));
+        let finite =
+            crate::vectorised!(_ => values.iter().fold(true, |all, value| all & value.is_finite()));
         let found = (!finite).then(|| values.iter().enumerate().position(overflow)).flatten();
         found.map_or(Ok(()), |i| Err(rows.blame(first_row + i / k, O::NAME)))
     }

@@ -25,13 +25,17 @@ enum Lists<'a> {
 impl<'a> Selection<'a> {
     /// Lists of one `length`, end to end.
     pub fn uniform(components: &'a [i64], length: usize) -> Result<Self> {
-        ensure!(length > 0 && components.len().is_multiple_of(length), "each row needs a component");
+        ensure!(
+            length > 0 && components.len().is_multiple_of(length),
+            "each row needs a component"
+        );
         Ok(Self { components, lists: Lists::OfLength(length) })
     }
 
     /// Lists of any lengths: row i has `components[offsets[i]..offsets[i + 1]]`.
     pub fn ragged(components: &'a [i64], offsets: &'a [i64]) -> Result<Self> {
-        let whole = offsets.first() == Some(&0) && offsets.last() == Some(&(components.len() as i64));
+        let whole =
+            offsets.first() == Some(&0) && offsets.last() == Some(&(components.len() as i64));
         ensure!(whole && offsets.is_sorted(), "offsets must rise from 0 to the number of entries");
         Ok(Self { components, lists: Lists::AtOffsets(offsets) })
     }
@@ -68,9 +72,13 @@ impl<'a> Selection<'a> {
         for (local, row) in (0..).zip(block) {
             let list = &self.components[self.offset(row)..self.offset(row + 1)];
             if let Some(component) = list.iter().find(|&&component| component as u64 >= k as u64) {
-                return Err(Error::Invalid(format!("row {row} lists component {component}, but the model has {k}")));
+                return Err(Error::Invalid(format!(
+                    "row {row} lists component {component}, but the model has {k}"
+                )));
             }
-            pairs.extend(list.iter().map(|&component| Pair { row: local, component: component as u32 }));
+            pairs.extend(
+                list.iter().map(|&component| Pair { row: local, component: component as u32 }),
+            );
         }
         Ok(())
     }
@@ -93,7 +101,16 @@ pub struct SelectionScorer<'a, T> {
 impl<'a, T: Real> SelectionScorer<'a, T> {
     pub fn new(model: &'a Gmm, rows: Rows<'a>, selection: Selection<'a>) -> Self {
         let (scorer, components) = (Scorer::new(model.gaussians(), rows), model.n_components());
-        Self { scorer, rows, selection, components, ends: vec![], pairs: vec![], values: vec![], totals: vec![] }
+        Self {
+            scorer,
+            rows,
+            selection,
+            components,
+            ends: vec![],
+            pairs: vec![],
+            values: vec![],
+            totals: vec![],
+        }
     }
 
     /// Sets `pairs`, and `values` to their scores.
@@ -108,7 +125,9 @@ impl<'a, T: Real> SelectionScorer<'a, T> {
     pub fn normalise(&mut self, block: Range<usize>) -> Result<()> {
         self.score(block.clone())?;
         let (selection, start) = (self.selection, self.selection.offset(block.start));
-        if let Some(row) = block.clone().find(|&row| selection.offset(row) == selection.offset(row + 1)) {
+        if let Some(row) =
+            block.clone().find(|&row| selection.offset(row) == selection.offset(row + 1))
+        {
             return Err(Error::Invalid(format!("row {row} has an empty list of components")));
         }
         self.ends.clear();
@@ -132,7 +151,12 @@ impl<'a, T: Real> SelectionScorer<'a, T> {
 
 impl Gmm {
     /// Each row's log-likelihood, summed over its listed components only.
-    pub fn log_likelihood_selected<O: Real>(&self, rows: Rows, selection: Selection, out: &mut [O]) -> Result<()> {
+    pub fn log_likelihood_selected<O: Real>(
+        &self,
+        rows: Rows,
+        selection: Selection,
+        out: &mut [O],
+    ) -> Result<()> {
         in_precision!(self.gaussians(), rows, T => {
             self.fill_selected::<T, O>(rows, selection, out, |row| row, |scorer, block, out| {
                 scorer.normalise(block.clone())?;
@@ -142,7 +166,12 @@ impl Gmm {
     }
 
     /// ln w_k N(x | μ_k, Σ_k) for each entry of the selection.
-    pub fn component_log_likelihood_selected<O: Real>(&self, rows: Rows, selection: Selection, out: &mut [O]) -> Result<()> {
+    pub fn component_log_likelihood_selected<O: Real>(
+        &self,
+        rows: Rows,
+        selection: Selection,
+        out: &mut [O],
+    ) -> Result<()> {
         in_precision!(self.gaussians(), rows, T => {
             self.fill_selected::<T, O>(rows, selection, out, |row| selection.offset(row), |scorer, block, out| {
                 scorer.score(block.clone())?;
@@ -158,7 +187,12 @@ impl Gmm {
     }
 
     /// The posterior of each entry of the selection, within its row's list.
-    pub fn posteriors_selected<O: Real>(&self, rows: Rows, selection: Selection, out: &mut [O]) -> Result<()> {
+    pub fn posteriors_selected<O: Real>(
+        &self,
+        rows: Rows,
+        selection: Selection,
+        out: &mut [O],
+    ) -> Result<()> {
         in_precision!(self.gaussians(), rows, T => {
             self.fill_selected::<T, O>(rows, selection, out, |row| selection.offset(row), |scorer, block, out| {
                 scorer.normalise(block.clone())?;
@@ -169,7 +203,9 @@ impl Gmm {
 
     /// A rough count of CPU cycles to score one row under its list.
     pub(crate) fn selected_cycles<T>(&self, rows: Rows, selection: Selection) -> f64 {
-        (8.0 + 1.5 * self.gaussians().cycles::<T>()) * selection.entries() as f64 / rows.count() as f64 + 40.0
+        (8.0 + 1.5 * self.gaussians().cycles::<T>()) * selection.entries() as f64
+            / rows.count() as f64
+            + 40.0
     }
 
     /// Gives `finish` each block of rows and its part of `out`, where a row starts at `offset(row)`.
@@ -184,12 +220,15 @@ impl Gmm {
         let (count, per_row) = (rows.count(), self.selected_cycles::<T>(rows, selection));
         selection.check_rows(count)?;
         assert_eq!(out.len(), offset(count));
-        let blocks = cut(0..count, chunk_rows(count, per_row, 0).min(selection.block_rows(count))).map(|block| {
-            let part = out.split_off_mut(..offset(block.end) - offset(block.start));
-            (block, part.expect("length checked"))
-        });
+        let blocks = cut(0..count, chunk_rows(count, per_row, 0).min(selection.block_rows(count)))
+            .map(|block| {
+                let part = out.split_off_mut(..offset(block.end) - offset(block.start));
+                (block, part.expect("length checked"))
+            });
         let scratch = || SelectionScorer::new(self, rows, selection);
         let cycles = (per_row * count as f64) as usize;
-        parallel::for_each(blocks, cycles, scratch, |scorer, (block, out)| finish(scorer, block, out))
+        parallel::for_each(blocks, cycles, scratch, |scorer, (block, out)| {
+            finish(scorer, block, out)
+        })
     }
 }

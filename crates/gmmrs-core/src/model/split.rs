@@ -21,8 +21,10 @@ impl Gmm {
         check_size(self.layout(), target, d)?;
         let mut components = self.components();
         // The bits of weights, which are not negative, sort as the weights do.
-        let entry = |weight: f64, index, ancestor| (weight.abs().to_bits(), Reverse(index), ancestor);
-        let mut heaviest: BinaryHeap<_> = (0..k).map(|i| entry(components[i].weight, i, i)).collect();
+        let entry =
+            |weight: f64, index, ancestor| (weight.abs().to_bits(), Reverse(index), ancestor);
+        let mut heaviest: BinaryHeap<_> =
+            (0..k).map(|i| entry(components[i].weight, i, i)).collect();
         for new in k..target {
             let (_, Reverse(index), ancestor) = heaviest.pop().expect("a model has components");
             let noise: Vec<f64> = (0..d).map(|_| random.sample(StandardNormal)).collect();

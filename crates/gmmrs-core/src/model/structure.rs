@@ -19,7 +19,10 @@ pub enum Structure {
 impl Structure {
     /// Reads the `covariance` and `blocks` settings of the user interfaces.
     pub fn parse(covariance: &str, blocks: Option<Vec<usize>>) -> Result<Self> {
-        ensure!(blocks.iter().flatten().all(|&size| size > 0), "every block needs at least one column");
+        ensure!(
+            blocks.iter().flatten().all(|&size| size > 0),
+            "every block needs at least one column"
+        );
         match (covariance, blocks) {
             ("spherical", None) => Ok(Self::Spherical),
             ("diag", None) => Ok(Self::Diagonal),
@@ -27,9 +30,9 @@ impl Structure {
             ("full", None) => Ok(Self::Full),
             ("diag", Some(sizes)) => Ok(Self::BlockwiseDiagonal(sizes)),
             ("full", Some(sizes)) => Ok(Self::BlockDiagonal(sizes)),
-            ("spherical" | "tied", Some(_)) => {
-                Err(Error::Invalid(format!("blocks need covariance 'diag' or 'full', not '{covariance}'")))
-            }
+            ("spherical" | "tied", Some(_)) => Err(Error::Invalid(format!(
+                "blocks need covariance 'diag' or 'full', not '{covariance}'"
+            ))),
             _ => Err(Error::Invalid(format!(
                 "covariance must be 'diag', 'spherical', 'tied' or 'full', not '{covariance}'"
             ))),
@@ -70,7 +73,8 @@ impl Structure {
     }
 
     pub fn check_width(&self, d: usize) -> Result<()> {
-        let total = self.blocks().map_or(d, |sizes| sizes.iter().fold(0, |sum, &s| s.saturating_add(sum)));
+        let total =
+            self.blocks().map_or(d, |sizes| sizes.iter().fold(0, |sum, &s| s.saturating_add(sum)));
         ensure!(total == d, "the blocks add up to {total} columns, but there are {d}");
         Ok(())
     }
@@ -95,7 +99,10 @@ impl Structure {
         }
         if let Some(links) = self.links().filter(|_| self.layout() == Layout::Full) {
             for (row, own) in covariance.chunks_exact_mut(d).zip(&links) {
-                row.iter_mut().zip(&links).filter(|(_, other)| *other != own).for_each(|(v, _)| *v = 0.0);
+                row.iter_mut()
+                    .zip(&links)
+                    .filter(|(_, other)| *other != own)
+                    .for_each(|(v, _)| *v = 0.0);
             }
         }
     }
@@ -105,7 +112,9 @@ impl Structure {
         let triangle = d * (d + 1) / 2;
         let covariances = match (self, self.links()) {
             (_, Some(links)) => {
-                k * (0..d).map(|i| links[..=i].iter().filter(|&&l| l == links[i]).count()).sum::<usize>()
+                k * (0..d)
+                    .map(|i| links[..=i].iter().filter(|&&l| l == links[i]).count())
+                    .sum::<usize>()
             }
             (Self::Spherical, _) => k,
             (Self::Diagonal, _) => k * d,

@@ -11,7 +11,9 @@ use crate::kernel::scorer::Scorer;
 use crate::kernel::simd::{Buffer, Lanes, STRIP, zeros};
 use crate::kernel::{chunk_rows, cut, set_bits, softmax};
 use crate::model::SelectionScorer;
-use crate::{Data, Gmm, Layout, Real, Result, Selection, ensure, in_precision, parallel, vectorised};
+use crate::{
+    Data, Gmm, Layout, Real, Result, Selection, ensure, in_precision, parallel, vectorised,
+};
 
 /// Posteriors held before they are accumulated: more rows amortise the work for each component,
 /// until they no longer fit the second-level cache.
@@ -96,7 +98,9 @@ impl<'a, T: Real> DenseBlock<'a, T> {
     /// Finds the block's posteriors and returns its log-likelihood.
     fn score(&mut self, data: Data, block: Range<usize>) -> Result<f64> {
         let tables = self.tables.as_chunks_mut().0.chunks_exact_mut(self.components);
-        let strips = tables.zip(self.kept.chunks_exact_mut(self.components)).zip(self.scales.as_chunks_mut::<STRIP>().0);
+        let strips = tables
+            .zip(self.kept.chunks_exact_mut(self.components))
+            .zip(self.scales.as_chunks_mut::<STRIP>().0);
         let mut log_likelihood = 0.0;
         for (rows, ((table, kept), scales)) in cut(block, STRIP).zip(strips) {
             let top = self.scorer.score_strip(rows.clone(), table)?;
@@ -116,7 +120,8 @@ impl<'a, T: Real> DenseBlock<'a, T> {
     /// Adds each component's share of the block in whichever way is cheaper for it.
     fn accumulate(&mut self, rows: usize, accumulator: &mut Accumulator, moments: &mut Moments) {
         let (strips, stride) = (rows.div_ceil(STRIP), self.components);
-        let (tables, scales): (&[Lanes<T>], &[Lanes<f64>]) = (self.tables.as_chunks().0, self.scales.as_chunks().0);
+        let (tables, scales): (&[Lanes<T>], &[Lanes<f64>]) =
+            (self.tables.as_chunks().0, self.scales.as_chunks().0);
         vectorised!(_ => for k in 0..self.components {
             let kept = |strip: usize| self.kept[strip * stride + k];
             let count: u32 = (0..strips).map(|strip| kept(strip).count_ones()).sum();
@@ -155,7 +160,13 @@ struct PairAdder {
 
 impl PairAdder {
     /// Adds each pair, weighted by `gamma` of its position and its row in the block.
-    fn add(&mut self, pairs: &[Pair], gamma: impl Fn(usize, usize) -> f64, accumulator: &mut Accumulator, moments: &mut Moments) {
+    fn add(
+        &mut self,
+        pairs: &[Pair],
+        gamma: impl Fn(usize, usize) -> f64,
+        accumulator: &mut Accumulator,
+        moments: &mut Moments,
+    ) {
         self.groups.sort(pairs, moments.occupancy.len());
         for (k, positions) in self.groups.groups() {
             self.shares.clear();
@@ -224,18 +235,29 @@ impl Stats {
         selection.check_rows(count)?;
         if let Some(posteriors) = posteriors {
             let entries = selection.entries();
-            ensure!(posteriors.len() == entries, "there are {} posteriors for {entries} entries", posteriors.len());
+            ensure!(
+                posteriors.len() == entries,
+                "there are {} posteriors for {entries} entries",
+                posteriors.len()
+            );
             ensure!(posteriors.iter().all(|&p| p >= 0.0), "posteriors must not be negative or NaN");
         }
-        let cycles_per_row = adding_cycles(layout, d) * (1.0 + selection.entries() as f64 / count as f64);
-        let job = Job { data, layout, centres, block_rows: selection.block_rows(count), cycles_per_row };
-        let stats = job.run(<(Vec<Pair>, PairAdder)>::default, |(pairs, adder), block, accumulator, moments| {
-            selection.pairs(block.clone(), k, pairs)?;
-            let posteriors = posteriors.map(|all| &all[selection.offset(block.start)..]);
-            let gamma = |position: usize, row| posteriors.map_or(1.0, |p| p[position]) * data.weight(block.start + row);
-            adder.add(pairs, gamma, accumulator, moments);
-            Ok(0.0)
-        });
+        let cycles_per_row =
+            adding_cycles(layout, d) * (1.0 + selection.entries() as f64 / count as f64);
+        let job =
+            Job { data, layout, centres, block_rows: selection.block_rows(count), cycles_per_row };
+        let stats = job.run(
+            <(Vec<Pair>, PairAdder)>::default,
+            |(pairs, adder), block, accumulator, moments| {
+                selection.pairs(block.clone(), k, pairs)?;
+                let posteriors = posteriors.map(|all| &all[selection.offset(block.start)..]);
+                let gamma = |position: usize, row| {
+                    posteriors.map_or(1.0, |p| p[position]) * data.weight(block.start + row)
+                };
+                adder.add(pairs, gamma, accumulator, moments);
+                Ok(0.0)
+            },
+        );
         // No score has looked at the rows, so a fault in them shows only in the sums.
         stats.or_else(|error| data.rows.check_finite().and(Err(error)))
     }

@@ -55,7 +55,8 @@ impl Stats {
         );
         let [centres, first, second] = [centres, first, second].map(contiguous);
         for (component, &count) in occupancy.iter().enumerate() {
-            let finite = |array| row(array, component).iter().fold(true, |all, v| all & v.is_finite());
+            let finite =
+                |array| row(array, component).iter().fold(true, |all, v| all & v.is_finite());
             ensure!(
                 count.is_finite() && [&centres, &first, &second].into_iter().all(finite),
                 "the statistics of component {component} are not finite, or too large to represent"

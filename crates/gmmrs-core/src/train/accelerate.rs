@@ -15,7 +15,8 @@ impl Accelerator {
     /// A model to try in place of `next`, the plain update of `model`.
     pub fn propose(&mut self, _model: &Gmm, next: &Gmm, rule: &UpdateRule) -> Option<Gmm> {
         let previous = self.previous.replace(next.clone());
-        let previous = previous.filter(|previous| previous.n_components() == next.n_components())?;
+        let previous =
+            previous.filter(|previous| previous.n_components() == next.n_components())?;
         self.streak += 1;
         let momentum = self.streak as f64 / (self.streak as f64 + 2.0);
         extrapolate(&previous, next, momentum, rule)
@@ -43,7 +44,10 @@ fn extrapolate(from: &Gmm, to: &Gmm, step: f64, rule: &UpdateRule) -> Option<Gmm
     if rule.parts.weights {
         let mut weights: Vec<f64> = components.iter().map(|component| component.weight).collect();
         rule.floors.normalise_weights(&mut weights);
-        components.iter_mut().zip(weights).for_each(|(component, weight)| component.weight = weight);
+        components
+            .iter_mut()
+            .zip(weights)
+            .for_each(|(component, weight)| component.weight = weight);
     }
     Gmm::from_components(to.structure().clone(), &components).ok()
 }

@@ -44,7 +44,12 @@ impl<'a> Em<'a> {
         self.run_observed(start, rule, &mut |_, _| Ok(false))
     }
 
-    pub fn run_observed(&self, start: Gmm, rule: &mut UpdateRule, observer: Observer) -> Result<(Gmm, History)> {
+    pub fn run_observed(
+        &self,
+        start: Gmm,
+        rule: &mut UpdateRule,
+        observer: Observer,
+    ) -> Result<(Gmm, History)> {
         let mut history = History::default();
         if self.max_iter == 0 {
             return Ok((start, history));

@@ -32,7 +32,9 @@ impl Init {
         match name {
             "kmeans++" => Ok(Self::KMeans),
             "random" => Ok(Self::RandomRows),
-            _ => Err(Error::Invalid(format!("init must be 'kmeans++', 'random' or a model, not '{name}'"))),
+            _ => Err(Error::Invalid(format!(
+                "init must be 'kmeans++', 'random' or a model, not '{name}'"
+            ))),
         }
     }
 }
@@ -52,11 +54,22 @@ pub struct Trainer {
 }
 
 impl Trainer {
-    pub fn fit(&self, source: &dyn Source, valid: Option<&dyn Source>, observer: Observer) -> Result<(Gmm, History)> {
+    pub fn fit(
+        &self,
+        source: &dyn Source,
+        valid: Option<&dyn Source>,
+        observer: Observer,
+    ) -> Result<(Gmm, History)> {
         let (k, d) = (self.n_components[0], source.n_features());
         check_size(self.structure.layout(), k, d)?;
         self.structure.check_width(d)?;
-        let em = Em { source, valid, max_iter: self.max_iter, tol: self.tol, accelerate: self.accelerate };
+        let em = Em {
+            source,
+            valid,
+            max_iter: self.max_iter,
+            tol: self.tol,
+            accelerate: self.accelerate,
+        };
         let mut rule = self.rule.clone();
         if let Init::Model(start) = &self.init {
             return em.run_observed(start.with_structure(&self.structure)?, &mut rule, observer);

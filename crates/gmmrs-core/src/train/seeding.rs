@@ -27,10 +27,14 @@ impl Points {
             for (j, (centre, unit)) in scales.centres.iter().zip(&scales.units).enumerate() {
                 for (slot, row) in columns[strip * d + j].iter_mut().zip(rows.clone()) {
                     // The clamp keeps squared distances within float32.
-                    *slot = ((data.rows.get(row, j) - centre) * unit.recip()).clamp(-1e15, 1e15) as f32;
+                    *slot =
+                        ((data.rows.get(row, j) - centre) * unit.recip()).clamp(-1e15, 1e15) as f32;
                 }
             }
-            weights[strip].iter_mut().zip(rows).for_each(|(slot, row)| *slot = data.weight(row) / total);
+            weights[strip]
+                .iter_mut()
+                .zip(rows)
+                .for_each(|(slot, row)| *slot = data.weight(row) / total);
         }
         Self { features: d, values, weights }
     }
@@ -46,12 +50,19 @@ impl Points {
 
 /// Chooses `k` rows, each the best of a few drawn in proportion to weight × squared distance from
 /// the rows chosen before. Rows repeat only when no distinct one is left.
-pub fn spread_rows(data: Data, scales: &Scales, k: usize, random: &mut Random) -> Result<Vec<usize>> {
+pub fn spread_rows(
+    data: Data,
+    scales: &Scales,
+    k: usize,
+    random: &mut Random,
+) -> Result<Vec<usize>> {
     let points = Points::new(data, scales);
-    let (strips, trials) = (points.weights.len(), 2 * (1 + (k as f64).ln() as usize / 2 + usize::from(k > 2)));
+    let (strips, trials) =
+        (points.weights.len(), 2 * (1 + (k as f64).ln() as usize / 2 + usize::from(k > 2)));
     // For each strip: each row's squared distance from its nearest centre, and their weighted sum.
     let mut nearest = vec![[1.0; STRIP]; strips];
-    let mut potential: Vec<f64> = points.weights.iter().map(|weights| weights.iter().sum()).collect();
+    let mut potential: Vec<f64> =
+        points.weights.iter().map(|weights| weights.iter().sum()).collect();
     // The same as they would be with each candidate among the centres.
     let mut trial_nearest = vec![[0.0; STRIP]; strips * trials];
     let mut trial_potential = vec![0.0; strips * trials];
@@ -60,7 +71,8 @@ pub fn spread_rows(data: Data, scales: &Scales, k: usize, random: &mut Random) -
     let (signs, origin) = (vec![-1.0; trials], vec![0.0; trials]);
     let mut chosen = Vec::with_capacity(k);
     while chosen.len() < k {
-        let candidates: Option<Vec<usize>> = (0..trials).map(|_| draw(&points, &nearest, &potential, random)).collect();
+        let candidates: Option<Vec<usize>> =
+            (0..trials).map(|_| draw(&points, &nearest, &potential, random)).collect();
         let Some(candidates) = candidates else {
             return Ok(chosen.iter().copied().cycle().take(k).collect());
         };
@@ -68,24 +80,32 @@ pub fn spread_rows(data: Data, scales: &Scales, k: usize, random: &mut Random) -
             nearest.fill([f32::INFINITY; STRIP]);
         }
         let centres: Vec<f32> = candidates.iter().flat_map(|&row| points.point(row)).collect();
-        let outputs = trial_nearest.chunks_mut(chunk * trials).zip(trial_potential.chunks_mut(chunk * trials));
+        let outputs = trial_nearest
+            .chunks_mut(chunk * trials)
+            .zip(trial_potential.chunks_mut(chunk * trials));
         let cycles = (per_row * (strips * STRIP) as f64) as usize;
-        parallel::for_each(cut(0..strips, chunk).zip(outputs), cycles, || (), |(), (range, (tables, sums))| {
-            vectorised!(simd => for ((strip, table), sums) in range.clone().zip(tables.chunks_mut(trials)).zip(sums.chunks_mut(trials)) {
-                score_spherical(simd, points.strip(strip), &centres, &signs, &origin, table);
-                let (known, weights) = (&nearest[strip], &points.weights[strip]);
-                for (distances, total) in table.iter_mut().zip(sums) {
-                    distances.iter_mut().zip(known).for_each(|(d, &k)| *d = if k < *d { k } else { *d });
-                    *total = sum(STRIP, |lane| weights[lane] * f64::from(distances[lane]));
-                }
-            });
-            Ok(())
-        })?;
+        parallel::for_each(
+            cut(0..strips, chunk).zip(outputs),
+            cycles,
+            || (),
+            |(), (range, (tables, sums))| {
+                vectorised!(simd => for ((strip, table), sums) in range.clone().zip(tables.chunks_mut(trials)).zip(sums.chunks_mut(trials)) {
+                    score_spherical(simd, points.strip(strip), &centres, &signs, &origin, table);
+                    let (known, weights) = (&nearest[strip], &points.weights[strip]);
+                    for (distances, total) in table.iter_mut().zip(sums) {
+                        distances.iter_mut().zip(known).for_each(|(d, &k)| *d = if k < *d { k } else { *d });
+                        *total = sum(STRIP, |lane| weights[lane] * f64::from(distances[lane]));
+                    }
+                });
+                Ok(())
+            },
+        )?;
         let left = |trial: usize| sum(strips, |strip| trial_potential[strip * trials + trial]);
         let best = (0..trials).map(|trial| (left(trial), trial)).min_by(|a, b| a.0.total_cmp(&b.0));
         let best = best.expect("there are trials").1;
         for strip in 0..strips {
-            (nearest[strip], potential[strip]) = (trial_nearest[strip * trials + best], trial_potential[strip * trials + best]);
+            (nearest[strip], potential[strip]) =
+                (trial_nearest[strip * trials + best], trial_potential[strip * trials + best]);
         }
         chosen.push(candidates[best]);
         parallel::poll_interrupt()?;
@@ -94,7 +114,12 @@ pub fn spread_rows(data: Data, scales: &Scales, k: usize, random: &mut Random) -
 }
 
 /// A row drawn in proportion to weight × `nearest`, or `None` if that is zero everywhere.
-fn draw(points: &Points, nearest: &[Lanes<f32>], potential: &[f64], random: &mut Random) -> Option<usize> {
+fn draw(
+    points: &Points,
+    nearest: &[Lanes<f32>],
+    potential: &[f64],
+    random: &mut Random,
+) -> Option<usize> {
     /// Walks along `masses` until `left` is used up; rounding may leave it at the last with mass.
     fn walk(masses: impl Iterator<Item = f64>, left: &mut f64) -> Option<usize> {
         let mut last = None;

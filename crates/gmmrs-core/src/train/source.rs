@@ -25,7 +25,7 @@ pub enum Sample<'a> {
 impl Sample<'_> {
     pub fn data(&self) -> Data<'_> {
         match self {
-            Self::Whole(data) => data.reborrow(),
+            Self::Whole(data) => *data,
             Self::Drawn(data) => data.view(),
         }
     }
@@ -48,12 +48,15 @@ impl Source for Data<'_> {
     fn sample(&self, size: usize, seed: u64) -> Result<Sample<'_>> {
         let (count, weighted) = (self.rows.count(), self.totals().1);
         let sample = if weighted == count && count <= size {
-            Sample::Whole(self.reborrow())
+            Sample::Whole(*self)
         } else {
-            let mut picks = rand::seq::index::sample(&mut random_stream(seed, 0), weighted, size.min(weighted)).into_vec();
+            let mut picks =
+                rand::seq::index::sample(&mut random_stream(seed, 0), weighted, size.min(weighted))
+                    .into_vec();
             picks.sort_unstable();
             if weighted < count {
-                let eligible: Vec<usize> = (0..count).filter(|&row| self.weight(row) > 0.0).collect();
+                let eligible: Vec<usize> =
+                    (0..count).filter(|&row| self.weight(row) > 0.0).collect();
                 picks.iter_mut().for_each(|pick| *pick = eligible[*pick]);
             }
             Sample::Drawn(self.select(&picks))

@@ -32,15 +32,26 @@ impl<'a> Starter<'a> {
     pub fn kmeans(&mut self, k: usize, random: &mut Random) -> Result<Gmm> {
         let few = self.data.sample((SEEDING_ROWS.0 * k).max(SEEDING_ROWS.1), random.next_u64())?;
         let chosen = seeding::spread_rows(few.data(), &self.scales, k, random)?;
-        let mut centres = linalg::stack(chosen.iter().map(|&row| few.data().rows.row(row)), self.data.rows.width());
+        let mut centres = linalg::stack(
+            chosen.iter().map(|&row| few.data().rows.row(row)),
+            self.data.rows.width(),
+        );
         let mut labels = self.nearest(&centres)?;
         for _ in 1..KMEANS_PASSES {
             let stats = self.statistics(Layout::Diagonal, &centres, &labels)?;
-            for (i, &count) in stats.occupancy().iter().enumerate().filter(|(_, count)| **count > 0.0) {
-                add_scaled(linalg::row_mut(&mut centres, i), count.recip(), linalg::row(stats.first(), i));
+            for (i, &count) in
+                stats.occupancy().iter().enumerate().filter(|(_, count)| **count > 0.0)
+            {
+                add_scaled(
+                    linalg::row_mut(&mut centres, i),
+                    count.recip(),
+                    linalg::row(stats.first(), i),
+                );
             }
             let before = std::mem::replace(&mut labels, self.nearest(&centres)?);
-            if before.iter().zip(&labels).filter(|(old, new)| old != new).count() <= labels.len() / 200 {
+            if before.iter().zip(&labels).filter(|(old, new)| old != new).count()
+                <= labels.len() / 200
+            {
                 break;
             }
         }
@@ -50,7 +61,8 @@ impl<'a> Starter<'a> {
     /// The clusters around `k` rows drawn at random.
     pub fn random_rows(&mut self, k: usize, random: &mut Random) -> Result<Gmm> {
         let chosen = rand::seq::index::sample(random, self.data.rows.count(), k);
-        let centres = linalg::stack(chosen.iter().map(|row| self.data.rows.row(row)), self.data.rows.width());
+        let centres =
+            linalg::stack(chosen.iter().map(|row| self.data.rows.row(row)), self.data.rows.width());
         let labels = self.nearest(&centres)?;
         self.clusters(centres, &labels)
     }

@@ -1,0 +1,49 @@
+"""Fast Gaussian mixture models, with a Rust core.
+
+Names are imported on first use, so that a command pays only for what it needs.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+# The modules whose names are listed under TYPE_CHECKING, in the same order.
+_HOMES = {
+    "_core": ["__version__", "get_num_threads", "set_num_threads", "simd_level"],
+    "errors": ["FitWarning", "RowError"],
+    "history": ["History", "Repairs"],
+    "io": ["load"],
+    "models": ["DiagGmm", "FullGmm", "Gmm"],
+    "stats": ["Stats"],
+    "trainer": ["Trainer"],
+    "update": ["Prior", "UpdateRule"],
+}
+
+if TYPE_CHECKING:
+    from ._core import __version__ as __version__
+    from ._core import get_num_threads as get_num_threads
+    from ._core import set_num_threads as set_num_threads
+    from ._core import simd_level as simd_level
+    from .errors import FitWarning as FitWarning
+    from .errors import RowError as RowError
+    from .history import History as History
+    from .history import Repairs as Repairs
+    from .io import load as load
+    from .models import DiagGmm as DiagGmm
+    from .models import FullGmm as FullGmm
+    from .models import Gmm as Gmm
+    from .stats import Stats as Stats
+    from .trainer import Trainer as Trainer
+    from .update import Prior as Prior
+    from .update import UpdateRule as UpdateRule
+else:
+    __all__ = sorted(name for names in _HOMES.values() for name in names)
+
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name in names:
+                globals()[name] = value = getattr(import_module(f".{home}", __name__), name)
+                return value
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,76 @@
+"""Saving and loading, in the native format and in those of other programs.
+
+A format is a module with `encode(value, **options) -> bytes`, `decode(data, **options)` and
+`recognises(head) -> bool`, where `head` is the start of a file.
+"""
+
+import os
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple, Self, TypeAlias
+
+from ..errors import about
+from .atomic import replacing
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+FORMATS = {
+    "gmmrs": ".native",
+}
+MAX_FILE_BYTES = 1 << 32
+_HEAD_BYTES = 64
+
+
+class Record(NamedTuple):
+    """An object as plain values: fields that JSON can hold, and named arrays."""
+
+    fields: dict[str, Any]
+    arrays: dict[str, Any]
+
+
+class Saveable:
+    """Gives `save` and pickling to a class that converts to and from a `Record`.
+
+    The class must also be listed in `native.KINDS`.
+    """
+
+    def _to_record(self) -> Record:
+        raise NotImplementedError
+
+    @classmethod
+    def _from_record(cls, record: Record) -> Self:
+        raise NotImplementedError
+
+    def save(self, path: PathLike, format: str = "gmmrs", **options: Any) -> None:
+        """Writes a file that `load` reads. A failure leaves an existing file as it was."""
+        data = _codec(format).encode(self, **options)
+        with replacing(path) as file:
+            file.write(data)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._from_record, (self._to_record(),)
+
+
+def load(path: PathLike, format: str | None = None, **options: Any) -> Any:
+    """Reads what `save` wrote. The file's content tells its format, unless that is SPTK's."""
+    codec = None if format is None else _codec(format)
+    with Path(path).open("rb") as file, about(os.fspath(path)):
+        head = file.read(_HEAD_BYTES)
+        if not head:
+            raise ValueError("the file is empty")
+        codec = codec or next((c for c in map(_codec, FORMATS) if c.recognises(head)), None)
+        if codec is None:
+            raise ValueError(
+                "not a gmmrs or Kaldi model file, or its start is damaged; "
+                "an SPTK file needs its format and its number of features to be given"
+            )
+        if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
+            raise ValueError(f"a model file may have at most {MAX_FILE_BYTES >> 30} GiB")
+        return codec.decode(head + file.read(), **options)
+
+
+def _codec(format: str) -> ModuleType:
+    if format not in FORMATS:
+        raise ValueError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
+    return import_module(FORMATS[format], __name__)

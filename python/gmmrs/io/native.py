@@ -1,0 +1,68 @@
+"""The native format: safetensors, with a version and a checksum. docs/files.md describes it."""
+
+import json
+import zlib
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+import gmmrs
+
+from . import Record, Saveable
+
+VERSION = 1
+# Public classes that a file may name.
+KINDS = (
+    "DiagGmm",
+    "FullGmm",
+    "Stats",
+)
+# One metadata key, because safetensors writes several in no fixed order.
+_KEY = "gmmrs"
+
+
+def recognises(head: bytes) -> bool:
+    return head[8:].startswith(b'{"') and not any(head[4:8])
+
+
+def encode(value: Saveable) -> bytes:
+    kind = next(cls.__name__ for cls in type(value).__mro__ if cls.__name__ in KINDS)
+    record = value._to_record()
+    # safetensors writes an array's memory as it lies.
+    arrays = {name: np.asarray(array, order="C") for name, array in record.arrays.items()}
+    description = {"version": VERSION, "kind": kind, "fields": record.fields}
+    description["checksum"] = _checksum(description, arrays)
+    return safetensors.numpy.save(arrays, {_KEY: json.dumps(description)})
+
+
+def decode(data: bytes) -> Saveable:
+    try:
+        arrays = safetensors.numpy.load(data)
+        header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
+        description = json.loads(header["__metadata__"][_KEY])
+        version, stored = int(description["version"]), description.pop("checksum")
+    except (safetensors.SafetensorError, *_MALFORMED, ValueError) as error:
+        raise ValueError(f"the file is cut short, damaged or not from gmmrs ({error})") from None
+    if version > VERSION:
+        raise ValueError(f"the file has format version {version}; upgrade gmmrs to read it")
+    if stored != _checksum(description, arrays):
+        raise ValueError("the checksum does not match; the file was altered after it was saved")
+    if description.get("kind") not in KINDS:
+        raise ValueError(f"the file holds a {description.get('kind')}; upgrade gmmrs to read it")
+    kind: type[Saveable] = getattr(gmmrs, description["kind"])
+    try:
+        return kind._from_record(Record(description["fields"], arrays))
+    except _MALFORMED as error:
+        raise ValueError(f"the file does not describe a {kind.__name__} ({error!r})") from None
+
+
+_MALFORMED = (LookupError, TypeError, AttributeError, OverflowError, RecursionError)
+
+
+def _checksum(description: dict[str, Any], arrays: dict[str, Any]) -> str:
+    shapes = {name: [array.dtype.str, array.shape] for name, array in arrays.items()}
+    crc = zlib.crc32(json.dumps([description, shapes], sort_keys=True).encode())
+    for name in sorted(arrays):
+        crc = zlib.crc32(arrays[name], crc)
+    return f"{crc:08x}"

@@ -1,0 +1,393 @@
+"""The models. They never change once built, so any number of threads can share one."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, Self, cast, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _core
+from ._arrays import (
+    Doubles,
+    Floats,
+    Indices,
+    Selection,
+    SelectionLike,
+    as_count,
+    as_data,
+    as_doubles,
+    as_rows,
+    as_seed,
+    as_selection,
+    frozen,
+)
+from .history import History
+from .io import Record, Saveable
+from .stats import Stats
+from .update import Prior
+
+if TYPE_CHECKING:
+    from .sources import DataLike
+
+# Admits weights that were stored in float32 or typed to four places.
+_WEIGHT_SUM_TOLERANCE = 1e-3
+
+Names = tuple[str, ...] | None
+Columns = Sequence[int | str] | int | str
+
+
+class Gmm(Saveable):
+    """What `DiagGmm` and `FullGmm` share: K weighted Gaussians in D dimensions.
+
+    Rows `x` are any real array-like of shape (N, D). float32 rows give float32 results, and all
+    others float64. A `selection` limits each row to its own list of components.
+    """
+
+    _native: _core.Gmm
+    _history: History | None
+    _feature_names: Names
+
+    def _adopt(
+        self, native: _core.Gmm, names: Sequence[str] | None, history: History | None
+    ) -> None:
+        self._native, self._history, self._width = native, history, native.shape[1]
+        self._feature_names = None if names is None else tuple(map(str, names))
+        if names is not None and not len(set(names)) == len(names) == self._width:
+            raise ValueError(f"a model of {self._width} columns needs as many distinct names")
+
+    @staticmethod
+    def _wrap(
+        native: _core.Gmm, names: Sequence[str] | None = None, history: History | None = None
+    ) -> "DiagGmm | FullGmm":
+        gmm = FullGmm.__new__(FullGmm) if native.is_full else DiagGmm.__new__(DiagGmm)
+        gmm._adopt(native, names, history)
+        return gmm
+
+    def _derive(self, native: _core.Gmm) -> Self:
+        """Another model of the same kind and columns."""
+        return cast(Self, self._wrap(native, self._feature_names))
+
+    def _rows(self, x: ArrayLike) -> Floats:
+        return as_rows(x, self._width)
+
+    @property
+    def n_components(self) -> int:
+        return self._native.shape[0]
+
+    @property
+    def n_features(self) -> int:
+        return self._width
+
+    @property
+    def n_parameters(self) -> int:
+        """The free parameters, given the covariance structure."""
+        return self._native.n_parameters
+
+    @property
+    def covariance(self) -> str:
+        """The structure: "diag", "spherical", "tied" or "full"."""
+        return self._native.structure[0]
+
+    @property
+    def blocks(self) -> tuple[int, ...] | None:
+        sizes = self._native.structure[1]
+        return None if sizes is None else tuple(sizes)
+
+    @property
+    def feature_names(self) -> Names:
+        """The names of the columns, if the model was fitted on a table."""
+        return self._feature_names
+
+    @property
+    def history(self) -> History | None:
+        """The course of the fit that gave this model, if one did."""
+        return self._history
+
+    @property
+    def weights(self) -> Doubles:
+        """Shape (K,)."""
+        return self._parameters[0]
+
+    @property
+    def means(self) -> Doubles:
+        """Shape (K, D)."""
+        return self._parameters[1]
+
+    @cached_property
+    def _parameters(self) -> tuple[Doubles, ...]:
+        native, (k, d) = self._native, self._native.shape
+        covariances = native.covariances().reshape((k, d, d) if native.is_full else (k, d))
+        return tuple(map(frozen, (native.weights(), native.means(), covariances)))
+
+    def log_likelihood(self, x: ArrayLike, *, selection: SelectionLike | None = None) -> Floats:
+        """ln Σₖ wₖ N(x | μₖ, Σₖ) of each row: (N,)."""
+        lists = None if selection is None else as_selection(selection)
+        return self._native.log_likelihood(self._rows(x), lists)
+
+    def component_log_likelihood(
+        self, x: ArrayLike, *, selection: SelectionLike | None = None
+    ) -> Floats:
+        """ln wₖ N(x | μₖ, Σₖ), weight included: (N, K), or one value for each listed entry."""
+        lists = None if selection is None else as_selection(selection)
+        return _by_row(self._native.component_log_likelihood(self._rows(x), lists), lists)
+
+    def posteriors(self, x: ArrayLike, *, selection: SelectionLike | None = None) -> Floats:
+        """The probability of each component given each row: (N, K), or one for each entry."""
+        lists = None if selection is None else as_selection(selection)
+        return _by_row(self._native.posteriors(self._rows(x), lists), lists)
+
+    def mahalanobis(self, x: ArrayLike) -> Floats:
+        """The distance, not its square, of each row from each component: (N, K)."""
+        return self._native.mahalanobis(self._rows(x))
+
+    def predict(self, x: ArrayLike) -> Indices:
+        """The most probable component of each row: (N,)."""
+        return self._native.predict(self._rows(x))
+
+    def top_components(self, x: ArrayLike, n: int) -> Indices:
+        """The `n` most probable components of each row, best first: (N, n)."""
+        return self._native.top_components(self._rows(x), as_count(n, "n"))
+
+    def bic(self, x: ArrayLike) -> float:
+        """The Bayesian information criterion on these rows. Lower is better."""
+        log_likelihood, _, rows = self._native.totals((self._rows(x), None))
+        return self.n_parameters * math.log(rows) - 2 * log_likelihood
+
+    def aic(self, x: ArrayLike) -> float:
+        """The Akaike information criterion on these rows. Lower is better."""
+        return 2 * self.n_parameters - 2 * self._native.totals((self._rows(x), None))[0]
+
+    @overload
+    def sample(
+        self, n: int, seed: int | None = ..., *, return_labels: Literal[False] = ...
+    ) -> Doubles: ...
+
+    @overload
+    def sample(
+        self, n: int, seed: int | None = ..., *, return_labels: Literal[True]
+    ) -> tuple[Doubles, Indices]: ...
+
+    def sample(
+        self, n: int, seed: int | None = None, *, return_labels: bool = False
+    ) -> Doubles | tuple[Doubles, Indices]:
+        """`n` independent rows, (n, D), and if asked the component that each came from."""
+        rows, labels = self._native.sample(as_count(n, "n", 0), as_seed(seed))
+        return (rows, labels) if return_labels else rows
+
+    def accumulate(
+        self,
+        x: ArrayLike,
+        weights: ArrayLike | None = None,
+        *,
+        selection: SelectionLike | None = None,
+    ) -> Stats:
+        """The E-step: the statistics of the rows under this model."""
+        lists = None if selection is None else as_selection(selection)
+        data = as_data(self._rows(x), weights)
+        return Stats._wrap(self._native.accumulate(data, lists))
+
+    def adapt(
+        self,
+        x: "DataLike",
+        relevance: float | Prior = 16.0,
+        update: str = "m",
+        *,
+        weights: ArrayLike | None = None,
+        max_iter: int = 1,
+    ) -> Self:
+        """This model moved towards the rows by MAP, with itself as the prior in every pass.
+
+        `relevance` is the relevance factor, or a `Prior` for Kaldi's or SPTK's strengths.
+        """
+        from .trainer import Trainer
+
+        prior = relevance if isinstance(relevance, Prior) else Prior(relevance=relevance)
+        trainer = Trainer(init=self, prior=prior, update=update, max_iter=max_iter, tol=0.0)
+        return cast(Self, trainer.fit(x, weights))
+
+    def split(self, n_components: int, perturb: float = 0.01, seed: int | None = 0) -> Self:
+        """Halves the heaviest component until there are `n_components`.
+
+        The halves move apart by ± `perturb` times a draw from the component.
+        """
+        target = as_count(n_components, "n_components")
+        return self._derive(self._native.split(target, perturb, as_seed(seed)))
+
+    def merge(self, n_components: int) -> Self:
+        """Merges the pair that loses the least likelihood until there are `n_components`."""
+        return self._derive(self._native.merge(as_count(n_components, "n_components")))
+
+    def marginal(self, columns: Columns) -> Self:
+        """The model of these columns alone, in this order. Give positions or names."""
+        chosen = self._positions(columns)
+        return self._of_columns(self._native.marginal(chosen), chosen)
+
+    def conditional(self, columns: Columns, values: ArrayLike) -> Self:
+        """The model of the other columns, given that `columns` have these values."""
+        given = self._positions(columns)
+        point = as_doubles(values, "values", 0, 1).ravel().tolist()
+        others = sorted(set(range(self._width)) - set(given))
+        return self._of_columns(self._native.regression(given).conditional(point), others)
+
+    def regress(self, columns: Columns, x: ArrayLike) -> Floats:
+        """E[other columns | `columns` = x] for each row of `x`."""
+        given = self._positions(columns)
+        return self._native.regression(given).predict(as_rows(x, len(given)))
+
+    def _positions(self, columns: Columns) -> list[int]:
+        known = {name: position for position, name in enumerate(self._feature_names or ())}
+
+        def position(column: Any) -> int:
+            if not isinstance(column, str):
+                index = as_count(column, "a column", -self._width)
+                return index + self._width if index < 0 else index
+            if column not in known:
+                raise ValueError(f"the model has no column named {str(column)!r}")
+            return known[column]
+
+        return [position(column) for column in np.atleast_1d(np.asarray(columns, object))]
+
+    def _of_columns(self, native: _core.Gmm, columns: list[int]) -> Self:
+        names = self._feature_names
+        return cast(Self, self._wrap(native, names and [names[column] for column in columns]))
+
+    def to_diag(self) -> "DiagGmm":
+        """The model with every correlation dropped."""
+        return cast(DiagGmm, self._derive(self._native.with_structure(("diag", None))))
+
+    def to_full(self) -> "FullGmm":
+        """The same density with unconstrained covariance matrices."""
+        return cast(FullGmm, self._derive(self._native.with_structure(("full", None))))
+
+    def __repr__(self) -> str:
+        blocks = f", blocks={self.blocks}" if self.blocks else ""
+        sizes = f"n_components={self.n_components}, n_features={self.n_features}"
+        return f"<{type(self).__name__} {sizes}, covariance={self.covariance!r}{blocks}>"
+
+    def _to_record(self) -> Record:
+        fields = {
+            "covariance": self.covariance,
+            "blocks": self.blocks,
+            "feature_names": self._feature_names,
+            "history": self._history and self._history._fields(),
+        }
+        names = ("weights", "means", "covariances")
+        return Record(fields, dict(zip(names, self._parameters, strict=True)))
+
+    @classmethod
+    def _from_record(cls, record: Record) -> Self:
+        fields, arrays = record
+        parameters = (arrays[name] for name in ("weights", "means", "covariances"))
+        native = build(fields["covariance"], fields["blocks"], *parameters)
+        history = fields["history"] and History._from_fields(fields["history"])
+        return cast(Self, cls._wrap(native, fields["feature_names"], history or None))
+
+
+class DiagGmm(Gmm):
+    """A mixture with diagonal covariances: weights (K,), means (K, D) and variances (K, D).
+
+    With `covariance="spherical"`, the variances may be (K,).
+    """
+
+    def __init__(
+        self,
+        weights: ArrayLike,
+        means: ArrayLike,
+        variances: ArrayLike,
+        *,
+        covariance: Literal["diag", "spherical"] = "diag",
+        feature_names: Sequence[str] | None = None,
+    ) -> None:
+        if covariance not in ("diag", "spherical"):
+            raise ValueError(f"a DiagGmm is 'diag' or 'spherical', not {covariance!r}")
+        centres = as_doubles(means, "means", 2)
+        spreads = as_doubles(variances, "variances", *((2,) if covariance == "diag" else (1, 2)))
+        if spreads.ndim == 1:
+            spreads = np.repeat(spreads[:, None], centres.shape[1], axis=1)
+        self._adopt(
+            _normalised(build(covariance, None, weights, centres, spreads)), feature_names, None
+        )
+
+    @property
+    def variances(self) -> Doubles:
+        """Shape (K, D)."""
+        return self._parameters[2]
+
+
+class FullGmm(Gmm):
+    """A mixture with covariance matrices: weights (K,), means (K, D) and covariances (K, D, D).
+
+    With `covariance="tied"`, the covariances may be one (D, D) matrix. `blocks` gives the sizes of
+    the blocks of a block-diagonal (`"full"`) or a block-wise diagonal (`"diag"`) structure.
+    """
+
+    def __init__(
+        self,
+        weights: ArrayLike,
+        means: ArrayLike,
+        covariances: ArrayLike,
+        *,
+        covariance: Literal["full", "tied", "diag"] = "full",
+        blocks: Sequence[int] | None = None,
+        feature_names: Sequence[str] | None = None,
+    ) -> None:
+        centres = as_doubles(means, "means", 2)
+        matrices = as_doubles(
+            covariances, "covariances", *((2, 3) if covariance == "tied" else (3,))
+        )
+        if matrices.ndim == 2:
+            matrices = np.repeat(matrices[None], len(centres), axis=0)
+        native = build(covariance, blocks, weights, centres, matrices)
+        if not native.is_full:
+            raise ValueError(f"a FullGmm cannot be {covariance!r}; use a DiagGmm")
+        self._adopt(_normalised(native), feature_names, None)
+
+    @property
+    def covariances(self) -> Doubles:
+        """Shape (K, D, D)."""
+        return self._parameters[2]
+
+    @property
+    def variances(self) -> Doubles:
+        """The diagonals of the covariances: (K, D)."""
+        return np.diagonal(self.covariances, axis1=1, axis2=2)
+
+
+def as_structure(covariance: str, blocks: Sequence[int] | None) -> tuple[str, list[int] | None]:
+    sizes = None if blocks is None else [as_count(size, "a block's size") for size in blocks]
+    return str(covariance), sizes
+
+
+def build(
+    covariance: str,
+    blocks: Sequence[int] | None,
+    weights: ArrayLike,
+    means: ArrayLike,
+    covariances: ArrayLike,
+) -> _core.Gmm:
+    """A core model. Its weights need not sum to 1, since those in Kaldi's files may not."""
+    centres, spreads = as_doubles(means, "means", 2), as_doubles(covariances, "covariances", 2, 3)
+    k, d = centres.shape
+    if spreads.shape != (k, d, d)[: spreads.ndim]:
+        wanted = (k, d, d)[: spreads.ndim]
+        raise ValueError(
+            f"means of shape {(k, d)} need covariances of shape {wanted}, not {spreads.shape}"
+        )
+    flat = spreads.reshape(k, d ** (spreads.ndim - 1))
+    return _core.Gmm(
+        as_structure(covariance, blocks), as_doubles(weights, "weights", 1), centres, flat
+    )
+
+
+def _normalised(native: _core.Gmm) -> _core.Gmm:
+    total = native.weights().sum()
+    if abs(total - 1) > _WEIGHT_SUM_TOLERANCE:
+        raise ValueError(f"the weights must sum to 1, not {total:.6g}")
+    return native
+
+
+def _by_row(values: Floats, lists: Selection | None) -> Floats:
+    """Gives the values for lists of one length a row each."""
+    return values.reshape(-1, lists[1]) if lists and isinstance(lists[1], int) else values

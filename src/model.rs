@@ -1,0 +1,228 @@
+//! `Gmm` and `Regression`, which `gmmrs.models` wraps.
+
+use gmmrs_core::model::Regression;
+use gmmrs_core::{Gmm, Layout, Structure, random_stream};
+use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2, ToPyArray};
+use pyo3::prelude::*;
+
+use crate::bridge::{
+    DataArg, Object, OrRaise, RowsArg, SelectionArg, empty, filled, filled_like, run,
+};
+use crate::stats::PyStats;
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_class::<PyGmm>()?;
+    module.add_class::<PyRegression>()
+}
+
+/// The `covariance` and `blocks` settings.
+#[derive(FromPyObject)]
+pub struct StructureArg(String, Option<Vec<usize>>);
+
+impl StructureArg {
+    pub fn parse(self) -> PyResult<Structure> {
+        Structure::parse(&self.0, self.1).or_raise()
+    }
+}
+
+#[pyclass(frozen, from_py_object, name = "Gmm", module = "gmmrs._core")]
+#[derive(Clone)]
+pub struct PyGmm(pub Gmm);
+
+#[pymethods]
+impl PyGmm {
+    #[new]
+    fn new(
+        py: Python,
+        structure: StructureArg,
+        weights: PyReadonlyArray1<f64>,
+        means: PyReadonlyArray2<f64>,
+        covariances: PyReadonlyArray2<f64>,
+    ) -> PyResult<Self> {
+        let (structure, weights) = (structure.parse()?, weights.as_array().to_vec());
+        let (means, covariances) = (means.as_array(), covariances.as_array());
+        run(py, || {
+            gmmrs_core::model::check_size(structure.layout(), means.nrows(), means.ncols())?;
+            Gmm::new(structure, weights, means.to_owned(), covariances.to_owned()).map(Self)
+        })
+    }
+
+    #[getter]
+    fn structure(&self) -> (&str, Option<&[usize]>) {
+        (self.0.structure().name(), self.0.structure().blocks())
+    }
+
+    #[getter]
+    fn is_full(&self) -> bool {
+        self.0.layout() == Layout::Full
+    }
+
+    #[getter]
+    fn shape(&self) -> (usize, usize) {
+        self.0.means().dim()
+    }
+
+    #[getter]
+    fn n_parameters(&self) -> usize {
+        self.0.n_parameters()
+    }
+
+    fn weights<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
+        self.0.weights().to_pyarray(py)
+    }
+
+    fn means<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray2<f64>> {
+        self.0.means().to_pyarray(py)
+    }
+
+    fn covariances<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray2<f64>> {
+        self.0.covariances().to_pyarray(py)
+    }
+
+    /// The inverses of the covariances' lower Cholesky factors.
+    fn whitening<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray2<f64>> {
+        PyArray2::from_owned_array(py, &self.0.gaussians().factors * std::f64::consts::SQRT_2)
+    }
+
+    fn log_likelihood<'py>(
+        &self,
+        py: Python<'py>,
+        rows: RowsArg,
+        selection: Option<SelectionArg>,
+    ) -> PyResult<Object<'py>> {
+        let (rows, selection) =
+            (rows.view(), selection.as_ref().map(SelectionArg::view).transpose()?);
+        filled_like!(py, rows, &[rows.count()], out => match selection {
+            None => self.0.log_likelihood(rows, out),
+            Some(selection) => self.0.log_likelihood_selected(rows, selection, out),
+        })
+    }
+
+    fn component_log_likelihood<'py>(
+        &self,
+        py: Python<'py>,
+        rows: RowsArg,
+        selection: Option<SelectionArg>,
+    ) -> PyResult<Object<'py>> {
+        let rows = rows.view();
+        match selection.as_ref().map(SelectionArg::view).transpose()? {
+            None => filled_like!(py, rows, &[rows.count(), self.0.n_components()], out => {
+                self.0.component_log_likelihood(rows, out)
+            }),
+            Some(selection) => filled_like!(py, rows, &[selection.entries()], out => {
+                self.0.component_log_likelihood_selected(rows, selection, out)
+            }),
+        }
+    }
+
+    fn posteriors<'py>(
+        &self,
+        py: Python<'py>,
+        rows: RowsArg,
+        selection: Option<SelectionArg>,
+    ) -> PyResult<Object<'py>> {
+        let rows = rows.view();
+        match selection.as_ref().map(SelectionArg::view).transpose()? {
+            None => filled_like!(py, rows, &[rows.count(), self.0.n_components()], out => {
+                self.0.posteriors(rows, out)
+            }),
+            Some(selection) => filled_like!(py, rows, &[selection.entries()], out => {
+                self.0.posteriors_selected(rows, selection, out)
+            }),
+        }
+    }
+
+    fn mahalanobis<'py>(&self, py: Python<'py>, rows: RowsArg) -> PyResult<Object<'py>> {
+        let rows = rows.view();
+        filled_like!(py, rows, &[rows.count(), self.0.n_components()], out => self.0.mahalanobis(rows, out))
+    }
+
+    fn predict<'py>(&self, py: Python<'py>, rows: RowsArg) -> PyResult<Object<'py>> {
+        let rows = rows.view();
+        filled(py, &[rows.count()], |out| self.0.predict(rows, out))
+    }
+
+    fn top_components<'py>(
+        &self,
+        py: Python<'py>,
+        rows: RowsArg,
+        n: usize,
+    ) -> PyResult<Object<'py>> {
+        let rows = rows.view();
+        filled(py, &[rows.count(), n.min(self.0.n_components())], |out| {
+            self.0.top_components(rows, n, out)
+        })
+    }
+
+    /// Σ weight × log-likelihood, Σ weight, and the number of rows with a weight.
+    fn totals(&self, py: Python, data: DataArg) -> PyResult<(f64, f64, usize)> {
+        let data = data.view()?;
+        let (log_likelihood, (weight, rows)) =
+            run(py, || Ok((self.0.total_log_likelihood(data)?, data.totals())))?;
+        Ok((log_likelihood, weight, rows))
+    }
+
+    fn accumulate(
+        &self,
+        py: Python,
+        data: DataArg,
+        selection: Option<SelectionArg>,
+    ) -> PyResult<PyStats> {
+        let (data, selection) =
+            (data.view()?, selection.as_ref().map(SelectionArg::view).transpose()?);
+        let stats = run(py, || match selection {
+            None => self.0.accumulate(data),
+            Some(selection) => self.0.accumulate_selected(data, selection),
+        });
+        stats.map(PyStats)
+    }
+
+    fn sample<'py>(
+        &self,
+        py: Python<'py>,
+        n: usize,
+        seed: u64,
+    ) -> PyResult<(Object<'py>, Object<'py>)> {
+        let labels = empty::<i64>(py, &[n])?;
+        let mut borrowed = labels.readwrite();
+        let slots = borrowed.as_slice_mut()?;
+        let rows = filled(py, &[n, self.0.n_features()], |rows| self.0.sample(seed, rows, slots))?;
+        Ok((rows, labels.into_any()))
+    }
+
+    fn with_structure(&self, py: Python, structure: StructureArg) -> PyResult<Self> {
+        let structure = structure.parse()?;
+        run(py, || self.0.with_structure(&structure).map(Self))
+    }
+
+    fn split(&self, py: Python, target: usize, perturb: f64, seed: u64) -> PyResult<Self> {
+        run(py, || self.0.split(target, perturb, &mut random_stream(seed, 0)).map(Self))
+    }
+
+    fn merge(&self, py: Python, target: usize) -> PyResult<Self> {
+        run(py, || self.0.merge(target).map(Self))
+    }
+
+    fn marginal(&self, py: Python, columns: Vec<usize>) -> PyResult<Self> {
+        run(py, || self.0.marginal(&columns).map(Self))
+    }
+
+    fn regression(&self, py: Python, columns: Vec<usize>) -> PyResult<PyRegression> {
+        run(py, || self.0.regression(&columns).map(PyRegression))
+    }
+}
+
+#[pyclass(frozen, name = "Regression", module = "gmmrs._core")]
+struct PyRegression(Regression);
+
+#[pymethods]
+impl PyRegression {
+    fn conditional(&self, py: Python, values: Vec<f64>) -> PyResult<PyGmm> {
+        run(py, || self.0.conditional(&values).map(PyGmm))
+    }
+
+    fn predict<'py>(&self, py: Python<'py>, rows: RowsArg) -> PyResult<Object<'py>> {
+        let rows = rows.view();
+        filled_like!(py, rows, &[rows.count(), self.0.rest.n_features()], out => self.0.predict(rows, out))
+    }
+}

@@ -1,0 +1,37 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+SPEECH = Path(__file__).resolve().parents[2] / "shared" / "data" / "fsdd_mfcc.npz"
+
+
+@pytest.fixture(scope="session")
+def speech():
+    """MFCCs of the Free Spoken Digit Dataset: `recordings` of 39 columns, and their labels."""
+    if not SPEECH.exists():
+        pytest.skip("the speech features are not beside this checkout")
+    data = dict(np.load(SPEECH))
+    data["recordings"] = []
+    for x in np.split(data["feats"], np.cumsum(data["lengths"])[:-1]):
+        delta = np.gradient(x, axis=0)
+        data["recordings"].append(np.hstack([x, delta, np.gradient(delta, axis=0)]))
+    return data
+
+
+@pytest.fixture
+def cli(tmp_path):
+    """Runs `gmmrs` in `tmp_path`. A run that is expected to fail must do so in one clean line."""
+
+    def run(*arguments, fails=False, **options):
+        command = [sys.executable, "-m", "gmmrs", *map(str, arguments)]
+        options = {"cwd": tmp_path, "capture_output": True, "text": True, **options}
+        result = subprocess.run(command, timeout=120, check=False, **options)
+        assert (result.returncode != 0) == fails, result.stderr
+        if fails:
+            assert len(result.stderr.splitlines()) == 1, result.stderr
+        return result
+
+    return run
