@@ -3,6 +3,8 @@
 mod bridge;
 mod estimate;
 mod model;
+mod online;
+mod rough;
 mod stats;
 mod train;
 
@@ -56,6 +58,8 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(set_simd_cap, module)?)?;
     estimate::register(module)?;
     model::register(module)?;
+    online::register(module)?;
+    rough::register(module)?;
     stats::register(module)?;
     train::register(module)?;
     Ok(())

@@ -5,7 +5,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from numpy.typing import ArrayLike
 
@@ -14,6 +14,7 @@ from ._arrays import as_count, as_seed
 from .errors import FitWarning
 from .history import History
 from .models import DiagGmm, FullGmm, Gmm, as_structure
+from .online import DECAY, Stream
 from .sources import DataLike, open_source
 from .stats import Stats
 from .update import Prior, UpdateRule
@@ -89,6 +90,7 @@ class Trainer:
         self._start = init if isinstance(init, Gmm) else None
         self._covariance, self._blocks, self._seed = covariance, blocks, seed
         self._callback, self._progress = callback, progress
+        self._stream = Stream(self._start)
         rule = UpdateRule(
             update=update,
             prior=prior,
@@ -126,6 +128,13 @@ class Trainer:
         for message in self._doubts(gmm.history or History()):
             warnings.warn(message, FitWarning, stacklevel=2)
         return gmm
+
+    def partial_fit(
+        self, data: DataLike, weights: ArrayLike | None = None, *, decay: float = DECAY
+    ) -> DiagGmm | FullGmm:
+        """One step of online EM: the model of this batch and of those that came before it."""
+        self._stream = self._stream.after(self, self.fit, data, weights, decay)
+        return cast("DiagGmm | FullGmm", self._stream.model)
 
     def update(self, gmm: Gmm, stats: Stats) -> DiagGmm | FullGmm:
         """One M-step: the next model, from the statistics of some rows under `gmm`."""

@@ -2,6 +2,8 @@
 
 mod accelerate;
 mod em;
+pub mod online;
+mod rough;
 mod scales;
 mod seeding;
 mod source;
@@ -11,6 +13,7 @@ mod stopping;
 use rand::Rng;
 
 pub use em::{Em, History, Observer};
+pub use rough::RoughStart;
 pub use scales::Scales;
 pub use source::{Sample, Source};
 pub use start::Starter;
