@@ -5,6 +5,7 @@ mod estimate;
 mod model;
 mod online;
 mod rough;
+mod sources;
 mod stats;
 mod train;
 
@@ -60,6 +61,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     model::register(module)?;
     online::register(module)?;
     rough::register(module)?;
+    sources::register(module)?;
     stats::register(module)?;
     train::register(module)?;
     Ok(())

@@ -13,6 +13,7 @@ _HOMES = {
     "history": ["History", "Repairs"],
     "io": ["load"],
     "models": ["DiagGmm", "FullGmm", "Gmm"],
+    "sources": ["Dataset"],
     "stats": ["Stats"],
     "trainer": ["Trainer"],
     "update": ["Prior", "UpdateRule"],
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from .models import DiagGmm as DiagGmm
     from .models import FullGmm as FullGmm
     from .models import Gmm as Gmm
+    from .sources import Dataset as Dataset
     from .stats import Stats as Stats
     from .trainer import Trainer as Trainer
     from .update import Prior as Prior

@@ -116,13 +116,13 @@ class Trainer:
     ) -> DiagGmm | FullGmm:
         """Fits a model to the rows of `data`, following its likelihood on `valid` if given."""
         source = open_source(data, weights, like=self._start)
-        held_out = None if valid is None else open_source(valid, like=source).for_core()
+        held_out = None if valid is None else open_source(valid, like=source)
         settings = self._settings._replace(seed=as_seed(self._seed))
 
         def wrap(native: _core.Gmm, fields: Any) -> DiagGmm | FullGmm:
             return Gmm._wrap(native, source.feature_names, History._from_fields(fields))
 
-        with self._watching() as watch:
+        with self._watching() as watch, source.locating():
             observer = None if watch is None else lambda *state: watch(wrap(*state))
             gmm = wrap(*_core.fit(settings, source.for_core(), held_out, observer))
         for message in self._doubts(gmm.history or History()):

@@ -1,8 +1,11 @@
 """What several subcommands need."""
 
+import functools
 import os
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import click
 
 import gmmrs
 
@@ -21,7 +24,44 @@ def load_gmm(path: str) -> "Gmm":
 
 def check_output(output: str, inputs: Iterable[str | None]) -> None:
     """Refuses, before any work is done, an output that cannot be written or is also an input."""
+    from ..sources.files import path_of
+
     check_writable(output)
-    for name in filter(None, inputs):
+    for name in map(path_of, filter(None, inputs)):
         if os.path.isfile(name) and os.path.isfile(output) and os.path.samefile(name, output):
             raise ValueError(f"the output would overwrite the input {name}; give another name")
+
+
+def _columns(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
+    return None if text is None else [name.strip() for name in text.split(",")]
+
+
+_DATA_OPTIONS = {
+    "columns": click.option(
+        "--columns",
+        metavar="LIST",
+        callback=_columns,
+        help="The columns to use: names, or positions from 0, such as x,y or 0,2-5.",
+    ),
+    "dim": click.option("--dim", type=click.IntRange(1), help="Read raw floats, this many a row."),
+    "dtype": click.option("--dtype", metavar="TYPE", help="Their type.  [default: float32]"),
+    "allow_commands": click.option(
+        "--allow-commands", is_flag=True, help="Run the shell commands in Kaldi inputs."
+    ),
+}
+
+
+def data_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options for reading data, and passes them as `reading`, for `Dataset(**reading)`."""
+
+    @functools.wraps(command)
+    def gathered(**arguments: Any) -> None:
+        given = {name: arguments.pop(name) for name in _DATA_OPTIONS}
+        if given["dtype"] and not given["dim"]:
+            raise click.UsageError("--dtype is for raw floats, which also need --dim")
+        command(reading={name: value for name, value in given.items() if value}, **arguments)
+
+    decorated: Callable[..., None] = gathered
+    for option in reversed(_DATA_OPTIONS.values()):
+        decorated = option(decorated)
+    return decorated

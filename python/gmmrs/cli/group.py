@@ -14,6 +14,8 @@ COMMANDS = {
     "train": "train",
     "adapt": "train",
     "score": "score",
+    "predict": "score",
+    "sample": "sample",
     "info": "info",
 }
 

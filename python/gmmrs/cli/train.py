@@ -7,8 +7,7 @@ import click
 
 import gmmrs
 
-from ..errors import about
-from .common import check_output, load_gmm
+from .common import check_output, data_options, load_gmm
 
 _METHODS = ("kmeans++", "lbg", "split", "random")
 
@@ -37,7 +36,7 @@ _weights = click.option("--weights", metavar="FILE", help="A weight for each row
 
 
 @click.command()
-@click.argument("data")
+@click.argument("data", nargs=-1, required=True)
 @click.option(
     "-k",
     "--n-components",
@@ -75,11 +74,13 @@ _weights = click.option("--weights", metavar="FILE", help="A weight for each row
 @click.option("--reg-covar", type=float, help="Added to every variance, as in scikit-learn.")
 @click.option("--accelerate/--no-accelerate", default=None, help="Take longer steps than EM does.")
 @click.option("--search/--no-search", default=None, help="Try split-and-merge moves.")
+@data_options
 @_weights
 @click.option("--valid", metavar="DATA", help="Held-out rows, whose likelihood is recorded.")
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress and no summary.")
 def train(
-    data: str,
+    data: tuple[str, ...],
+    reading: dict[str, Any],
     output: str,
     init: str,
     weights: str | None,
@@ -99,10 +100,11 @@ def train(
         raise click.UsageError("give the number of components with -k, or a model with --init")
     if init not in _METHODS and not os.path.exists(init):
         raise click.UsageError(f"--init takes {', '.join(_METHODS)} or a model file, not {init!r}")
-    check_output(output, [data, weights, valid])
+    check_output(output, [*data, weights, valid])
     start = init if init in _METHODS else load_gmm(init)
     trainer = gmmrs.Trainer(init=start, progress=False if quiet else None, **settings)
-    gmm = trainer.fit(data, _read_weights(weights), valid)
+    held_out = None if valid is None else gmmrs.Dataset(valid, **reading)
+    gmm = trainer.fit(gmmrs.Dataset(data, **reading), _read_weights(weights), held_out)
     gmm.save(output)
     if not quiet and gmm.history and gmm.history.n_iter:
         click.echo(
@@ -115,7 +117,7 @@ def train(
 
 @click.command()
 @click.argument("model")
-@click.argument("data")
+@click.argument("data", nargs=-1, required=True)
 @_output
 @click.option("--relevance", type=float, help="The relevance factor.  [default: 16]")
 @click.option("--alpha", type=float, help="Instead, the strength of SPTK's prior.")
@@ -132,10 +134,12 @@ def train(
     help="Which of the weights, means and variances change.",
 )
 @click.option("--max-iter", type=int, default=1, show_default=True, help="Passes over the rows.")
+@data_options
 @_weights
 def adapt(
     model: str,
-    data: str,
+    data: tuple[str, ...],
+    reading: dict[str, Any],
     output: str,
     update: str,
     max_iter: int,
@@ -148,23 +152,24 @@ def adapt(
     Example:
       gmmrs adapt ubm.gmm speaker.npy --relevance 16 -o speaker.gmm
     """
-    check_output(output, [data, weights])
+    check_output(output, [*data, weights])
     source = click.get_current_context().get_parameter_source
     given = any(source(name) is click.core.ParameterSource.COMMANDLINE for name in strengths)
     prior = gmmrs.Prior(**strengths) if given else 16.0
     gmm = load_gmm(model).adapt(
-        data, prior, update, weights=_read_weights(weights), max_iter=max_iter
+        gmmrs.Dataset(data, **reading),
+        prior,
+        update,
+        weights=_read_weights(weights),
+        max_iter=max_iter,
     )
     gmm.save(output)
 
 
 def _read_weights(path: str | None) -> Any:
-    from ..sources import open_source
-
     if path is None:
         return None
-    source = open_source(path)
-    with about(path):
-        if source.n_features != 1:
-            raise ValueError(f"weights need one column, not {source.n_features}")
-    return source.data[0][:, 0]
+    weights = gmmrs.Dataset(path).read()
+    if weights.shape[1] != 1:
+        raise ValueError(f"{path}: weights need one column, not {weights.shape[1]}")
+    return weights[:, 0]

@@ -1,49 +1,18 @@
-"""Where rows come from."""
+"""Where rows come from. docs/data.md lists the sources.
 
-import os
-from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+An `Input` (memory, binary, tables, archives) yields blocks. A `Dataset` chains inputs. A `Source`
+passes over a dataset for the EM loop, and a `ClusterSource` has Dask's workers do that.
+"""
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import Data, as_data
-from ..errors import about
+from .dataset import DataLike, Dataset, HasColumns
+from .passes import Source
 
-DataLike: TypeAlias = ArrayLike | str | os.PathLike[str]
-
-
-class HasColumns(Protocol):
-    """A model or a source, whose columns another source must match."""
-
-    @property
-    def n_features(self) -> int: ...
-
-    @property
-    def feature_names(self) -> tuple[str, ...] | None: ...
-
-
-@dataclass(frozen=True)
-class ArraySource:
-    """Rows in memory, which the core reads without calling back."""
-
-    data: Data
-    feature_names: tuple[str, ...] | None = None
-
-    @property
-    def n_features(self) -> int:
-        return int(self.data[0].shape[1])
-
-    def for_core(self) -> Data:
-        return self.data
+__all__ = ["DataLike", "Dataset", "HasColumns", "open_source"]
 
 
 def open_source(
     data: DataLike, weights: ArrayLike | None = None, like: HasColumns | None = None
-) -> ArraySource:
-    if isinstance(data, str | os.PathLike):
-        with about(os.fspath(data)):
-            data = np.lib.format.open_memmap(data, mode="r")
-    return ArraySource(
-        as_data(data, weights, like.n_features if like else 1), like.feature_names if like else None
-    )
+) -> Source:
+    return Source(Dataset(data), weights, like)

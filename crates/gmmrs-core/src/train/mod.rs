@@ -15,7 +15,7 @@ use rand::Rng;
 pub use em::{Em, History, Observer};
 pub use rough::RoughStart;
 pub use scales::Scales;
-pub use source::{Sample, Source};
+pub use source::{Sample, Source, sample_rows};
 pub use start::Starter;
 
 use crate::estimate::UpdateRule;

@@ -16,6 +16,14 @@ pub trait Source {
     fn sample(&self, size: usize, seed: u64) -> Result<Sample<'_>>;
 }
 
+/// The rising positions of a sample of `count` rows. Every source draws the same ones.
+pub fn sample_rows(count: usize, size: usize, seed: u64) -> Vec<usize> {
+    let mut picks =
+        rand::seq::index::sample(&mut random_stream(seed, 0), count, size.min(count)).into_vec();
+    picks.sort_unstable();
+    picks
+}
+
 pub enum Sample<'a> {
     /// The source's own rows, with none left out.
     Whole(Data<'a>),
@@ -50,10 +58,7 @@ impl Source for Data<'_> {
         let sample = if weighted == count && count <= size {
             Sample::Whole(*self)
         } else {
-            let mut picks =
-                rand::seq::index::sample(&mut random_stream(seed, 0), weighted, size.min(weighted))
-                    .into_vec();
-            picks.sort_unstable();
+            let mut picks = sample_rows(weighted, size, seed);
             if weighted < count {
                 let eligible: Vec<usize> =
                     (0..count).filter(|&row| self.weight(row) > 0.0).collect();
