@@ -1,0 +1,179 @@
+"""scikit-learn's settings, carried out by `Trainer`."""
+
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+
+from .. import _core
+from .._arrays import Data
+from ..history import History
+from ..models import Gmm, build
+from ..trainer import Callback, Trainer
+from .attributes import covariances_from_precisions, expanded
+
+# Programs filter on these two messages, so they are scikit-learn's own.
+_NOT_CONVERGED = (
+    "Best performing initialization did not converge. Try different init parameters, "
+    "or increase max_iter, tol, or check for degenerate data."
+)
+_COLLAPSED = (
+    "Fitting the mixture model failed because some components have ill-defined empirical "
+    "covariance (for instance caused by singleton or collapsed samples). Try to decrease the "
+    "number of components, increase reg_covar, or scale the input data."
+)
+
+
+class _SilentTrainer(Trainer):
+    """Leaves the warnings to `warn_about`, since only the best of several fits deserves them."""
+
+    def _doubts(self, *_: Any) -> Iterator[str]:
+        return iter(())
+
+
+class Resumed(NamedTuple):
+    """Where the last call left off."""
+
+    model: Gmm
+    curve: Sequence[float]
+
+
+def make_trainer(estimator: Any, start: Gmm | None = None, **settings: Any) -> Trainer:
+    """A trainer with the estimator's settings, of which `settings` override any."""
+    given = {
+        "max_iter": estimator.max_iter,
+        "tol": _number(estimator.tol),
+        "reg_covar": _number(estimator.reg_covar),
+        **settings,
+    }
+    return _SilentTrainer(
+        estimator.n_components if start is None else None,
+        estimator.covariance_type,
+        init="kmeans++" if start is None else start,
+        progress=False,
+        **given,
+    )
+
+
+def best_fit(estimator: Any, data: Data, resumed: Resumed | None = None) -> Gmm:
+    """The most likely of `n_init` fits, or the one fit that continues from `resumed`."""
+    random = check_random_state(estimator.random_state)
+    best = None
+    for attempt in range(1 if resumed else estimator.n_init):
+        estimator._print_verbose_msg_init_beg(attempt)
+        try:
+            gmm = _one_fit(estimator, data, resumed, draw_seed(random))
+        except ValueError as error:
+            if "the update failed" not in str(error):
+                raise
+            raise ValueError(f'{_COLLAPSED} reg_covar="auto" avoids this.') from error
+        if estimator.max_iter > 0:
+            estimator._print_verbose_msg_init_end(lower_bound(gmm), history_of(gmm).converged)
+        if best is None or lower_bound(gmm) > lower_bound(best):
+            best = gmm
+    assert best is not None
+    return best
+
+
+def warn_about(estimator: Any, gmm: Gmm) -> None:
+    history = history_of(gmm)
+    messages = list(Trainer._doubts(make_trainer(estimator), replace(history, converged=True)))
+    if not history.converged and estimator.max_iter > 0:
+        messages.append(_NOT_CONVERGED)
+    for message in messages:
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+
+
+def history_of(gmm: Gmm) -> History:
+    return gmm.history or History()
+
+
+def lower_bound(gmm: Gmm) -> float:
+    curve = history_of(gmm).log_likelihood
+    return curve[-1] if curve else -math.inf
+
+
+def draw_seed(random: np.random.RandomState) -> int:
+    return int(random.randint(2**63 - 1, dtype=np.int64))
+
+
+def _number(setting: float | str) -> float | None:
+    return None if isinstance(setting, str) else float(setting)
+
+
+def _given_parts(estimator: Any) -> list[Any]:
+    return [estimator.weights_init, estimator.means_init, estimator.precisions_init]
+
+
+def _one_fit(estimator: Any, data: Data, resumed: Resumed | None, seed: int) -> Gmm:
+    start = resumed.model if resumed else first_model(estimator, data, seed)
+    watcher = _Watcher(estimator, data, resumed.curve if resumed else [])
+    settings: dict[str, Any] = {"seed": seed, "callback": watcher.callback()}
+    if start is not None:
+        # A start that was drawn at random deserves the same search as the default one.
+        drawn = resumed is None and all(part is None for part in _given_parts(estimator))
+        settings["search"] = drawn and _number(estimator.tol) is None
+        if _number(estimator.reg_covar) == 0 and start.covariance in ("diag", "spherical"):
+            # In scikit-learn, rounding error keeps a variance that collapses during EM above zero.
+            settings["variance_floor"] = (np.finfo(float).eps * np.abs(start.means).max(0)) ** 2
+    gmm = make_trainer(estimator, start, **settings).fit(*data)
+    if watcher.converged:
+        return Gmm._wrap(gmm._native, history=replace(history_of(gmm), converged=True))
+    return gmm
+
+
+def first_model(estimator: Any, data: Data, seed: int) -> Gmm | None:
+    """The first model, or `None` if that is the trainer's own."""
+    kind, given = estimator.covariance_type, _given_parts(estimator)
+    if estimator.init_params == "kmeans" and all(part is None for part in given):
+        return None
+    if given[2] is not None:
+        shape = (estimator.n_components, data[0].shape[1])
+        given[2] = covariances_from_precisions(expanded(kind, "precisions_init", given[2], shape))
+    if any(part is None for part in given):
+        # Covariances that are about to be replaced must not fail for want of a floor.
+        floor = {} if given[2] is None else {"reg_covar": None}
+        trainer = make_trainer(estimator, seed=seed, max_iter=0, search=False, **floor)
+        drawn = (
+            trainer.fit(*data)
+            if estimator.init_params == "kmeans"
+            else Gmm._wrap(_core.rough_start(trainer._settings, estimator.init_params, data))
+        )
+        pairs = zip(given, drawn._parameters, strict=True)
+        given = [own if part is None else part for part, own in pairs]
+    return Gmm._wrap(build(kind, None, *given))
+
+
+class _Watcher:
+    """Prints progress, and lets the stopping rule see the `earlier` steps of a warm start."""
+
+    def __init__(self, estimator: Any, data: Data, earlier: Sequence[float]) -> None:
+        self.estimator, self.data, self.earlier = estimator, data, earlier
+        self.converged = False
+
+    def callback(self) -> Callback | None:
+        return self._after_step if self.earlier or self.estimator.verbose else None
+
+    def _after_step(self, gmm: Gmm) -> bool:
+        history, tol = history_of(gmm), _number(self.estimator.tol)
+        curve = [-math.inf, *self.earlier, *history.log_likelihood]
+        change = curve[-1] - curve[-2]
+        self.estimator._print_verbose_msg_iter_end(history.n_iter, change)
+        if tol is not None:
+            self.converged = abs(change) < tol
+        elif self.earlier:
+            self.converged = _core.has_converged(curve[1:], gmm._native, totals(self.data)[1])
+        return self.converged
+
+
+def totals(data: Data) -> tuple[float, int]:
+    """The total weight, and how many rows have any."""
+    rows, weights = data
+    if weights is None:
+        return len(rows), len(rows)
+    return float(weights.sum()), int(np.count_nonzero(weights))
