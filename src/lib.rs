@@ -8,6 +8,7 @@ mod rough;
 mod sources;
 mod stats;
 mod train;
+mod verify;
 
 use gmmrs_core::kernel::simd;
 use gmmrs_core::parallel;
@@ -64,5 +65,6 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     sources::register(module)?;
     stats::register(module)?;
     train::register(module)?;
+    verify::register(module)?;
     Ok(())
 }

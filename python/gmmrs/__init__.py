@@ -17,6 +17,7 @@ _HOMES = {
     "stats": ["Stats"],
     "trainer": ["Trainer"],
     "update": ["Prior", "UpdateRule"],
+    "verification": ["UtteranceStats", "Verifier", "equal_error_rate", "utterance_stats"],
 }
 
 if TYPE_CHECKING:
@@ -37,6 +38,10 @@ if TYPE_CHECKING:
     from .trainer import Trainer as Trainer
     from .update import Prior as Prior
     from .update import UpdateRule as UpdateRule
+    from .verification import UtteranceStats as UtteranceStats
+    from .verification import Verifier as Verifier
+    from .verification import equal_error_rate as equal_error_rate
+    from .verification import utterance_stats as utterance_stats
 else:
     __all__ = sorted(name for names in _HOMES.values() for name in names)
 

@@ -10,6 +10,7 @@
 mod error;
 mod layout;
 mod rows;
+mod utterances;
 
 pub mod linalg;
 pub mod parallel;
@@ -19,6 +20,7 @@ pub mod kernel;
 pub mod model;
 pub mod stats;
 pub mod train;
+pub mod verify;
 
 pub use error::{Error, Result, RowFault};
 pub use kernel::simd::Real;
@@ -26,6 +28,7 @@ pub use layout::Layout;
 pub use model::{Gmm, Selection, Structure};
 pub use rows::{Data, OwnedData, OwnedRows, Rows};
 pub use stats::Stats;
+pub use utterances::Utterances;
 
 /// The one random generator: fast, and the same on every platform.
 pub type Random = rand_xoshiro::Xoshiro256PlusPlus;

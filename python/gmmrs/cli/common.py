@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -14,12 +14,18 @@ from ..io.atomic import check_writable
 if TYPE_CHECKING:
     from ..models import Gmm
 
+Kind = TypeVar("Kind")
+
+
+def load_as(kind: type[Kind], path: str, wanted: str | None = None) -> Kind:
+    model = gmmrs.load(path)
+    if not isinstance(model, kind):
+        raise ValueError(f"{path} holds a {type(model).__name__}, not a {wanted or kind.__name__}")
+    return model
+
 
 def load_gmm(path: str) -> "Gmm":
-    model = gmmrs.load(path)
-    if not isinstance(model, gmmrs.Gmm):
-        raise ValueError(f"{path} holds a {type(model).__name__}, not a single mixture")
-    return model
+    return load_as(gmmrs.Gmm, path, "single mixture")
 
 
 def check_output(output: str, inputs: Iterable[str | None]) -> None:

@@ -16,6 +16,8 @@ COMMANDS = {
     "score": "score",
     "predict": "score",
     "sample": "sample",
+    "enroll": "verify",
+    "verify": "verify",
     "info": "info",
 }
 

@@ -17,6 +17,7 @@ KINDS = (
     "DiagGmm",
     "FullGmm",
     "Stats",
+    "Verifier",
 )
 # One metadata key, because safetensors writes several in no fixed order.
 _KEY = "gmmrs"

@@ -112,7 +112,7 @@ fn score_diagonal<T: Real, S: Simd, const N: usize>(
 
 /// Lane i of the result is the sum of vector i: far cheaper than `LEN` separate reductions.
 #[inline(always)]
-fn sum_each<T: Real, S: Simd>(mut vectors: [Vector<T, S>; 16]) -> Vector<T, S> {
+pub fn sum_each<T: Real, S: Simd>(mut vectors: [Vector<T, S>; 16]) -> Vector<T, S> {
     macro_rules! halve {
         ($($count:literal)+) => {$(
             if Vector::<T, S>::LEN > $count {

@@ -1,0 +1,137 @@
+//! The two sides of the dot products that the [parent module](super) describes.
+
+use std::ops::Range;
+
+use super::Verifier;
+use crate::kernel::pairs::Pair;
+use crate::kernel::simd::{Buffer, padded, zeros};
+use crate::kernel::softmax::normalise_lists;
+use crate::linalg::{row, sum};
+use crate::{
+    Gmm, Layout, Real, Result, Rows, Selection, Utterances, ensure, vectorised, with_rows,
+};
+
+/// The largest δ·δ, which keeps every product finite in float32.
+const FARTHEST: f64 = 1e30;
+
+/// The values kept for one set of terms: D + 2, padded with zeros to whole vectors.
+pub fn stride<T>(ubm: &Gmm) -> usize {
+    padded::<T>(ubm.n_features() + 2)
+}
+
+/// Sets `out` to W_k (point − μ_k), and returns its squared length.
+#[inline(always)]
+fn whiten(ubm: &Gmm, k: usize, point: &[f64], out: &mut [f64]) -> f64 {
+    let (d, factor) = (point.len(), row(&ubm.gaussians().factors, k));
+    let (mean, out) = (&ubm.mean(k)[..d], &mut out[..d]);
+    match ubm.layout() {
+        Layout::Diagonal => {
+            let factor = &factor[..d];
+            (0..d).for_each(|j| out[j] = (point[j] - mean[j]) * factor[j]);
+        }
+        Layout::Full => {
+            (0..d).for_each(|j| out[j] = point[j] - mean[j]);
+            // The factor is lower triangular, so from the bottom up nothing needed is overwritten.
+            for i in (0..d).rev() {
+                let (weights, deviation) = (&factor[i * d..][..=i], &out[..=i]);
+                out[i] = sum(i + 1, |j| weights[j] * deviation[j]);
+            }
+        }
+    }
+    sum(d, |j| out[j] * out[j])
+}
+
+impl Verifier {
+    /// Calls `visit` with each component and the D + 2 terms of `speaker` for it.
+    #[inline(always)]
+    pub(super) fn speaker_terms(&self, speaker: usize, mut visit: impl FnMut(usize, &[f64])) {
+        let d = self.ubm.n_features();
+        let mut terms = vec![1.0; d + 2];
+        vectorised!(_ => for (k, mean) in self.means_of(speaker).chunks_exact(d).enumerate() {
+            terms[d] = -whiten(&self.ubm, k, mean, &mut terms);
+            visit(k, &terms);
+        });
+    }
+
+    pub(super) fn check_speaker(&self, speaker: usize) -> Result<()> {
+        let (d, mut near) = (self.ubm.n_features(), true);
+        self.speaker_terms(speaker, |_, terms| near &= -terms[d] <= FARTHEST);
+        ensure!(
+            near,
+            "the means of speaker {speaker} are not finite, or absurdly far from the UBM's"
+        );
+        Ok(())
+    }
+}
+
+/// The terms of some consecutive frames, for the same number of components each.
+pub struct FrameTerms<T> {
+    /// By frame, whose rows count from the first of these frames.
+    pub pairs: Vec<Pair>,
+    /// [`stride`] values for each pair.
+    pub values: Buffer<T>,
+}
+
+impl<T: Real> FrameTerms<T> {
+    pub fn new(
+        ubm: &Gmm,
+        utterances: Utterances,
+        frames: Range<usize>,
+        top: usize,
+    ) -> Result<Self> {
+        utterances.on(frames, |rows| {
+            let pairs = best_pairs(ubm, rows, top)?;
+            let mut terms = Self { values: zeros(pairs.len() * stride::<T>(ubm)), pairs };
+            let scores = terms.whiten_rows(ubm, rows, top)?;
+            terms.set_log_posteriors(ubm, &scores, top);
+            Ok(terms)
+        })
+    }
+
+    /// Sets all terms but the last, and returns the UBM's score of each pair.
+    fn whiten_rows(&mut self, ubm: &Gmm, rows: Rows, top: usize) -> Result<Vec<f64>> {
+        let (d, constants) = (ubm.n_features(), &ubm.gaussians().constants);
+        let (mut frame, mut whitened) = (vec![0.0; d], vec![0.0; d]);
+        let mut scores = Vec::with_capacity(self.pairs.len());
+        let entries = self.pairs.iter().zip(self.values.chunks_exact_mut(stride::<T>(ubm)));
+        vectorised!(_ => {
+            for (position, (pair, terms)) in entries.enumerate() {
+                let (index, k) = (pair.row as usize, pair.component as usize);
+                if position == index * top {
+                    with_rows!(rows, view => (0..d).for_each(|j| frame[j] = view[[index, j]].wide()));
+                }
+                let distance = whiten(ubm, k, &frame, &mut whitened);
+                if !T::of(distance).is_finite() {
+                    return Err(rows.blame(index, T::NAME));
+                }
+                terms.iter_mut().zip(&whitened).for_each(|(term, y)| *term = T::of(2.0 * y));
+                terms[d] = T::one();
+                scores.push(constants[k] - distance);
+            }
+            Ok(scores)
+        })
+    }
+
+    fn set_log_posteriors(&mut self, ubm: &Gmm, scores: &[f64], top: usize) {
+        let ends: Vec<usize> = (top..=scores.len()).step_by(top).collect();
+        let mut totals = vec![0.0; ends.len()];
+        normalise_lists(&mut scores.to_vec(), &ends, &mut totals);
+        // A weight of zero must not bring an infinity into the sums.
+        let (least, last) = (T::min_value().wide() / 4.0, ubm.n_features() + 1);
+        let entries = self.pairs.iter().zip(self.values.chunks_exact_mut(stride::<T>(ubm)));
+        for ((pair, terms), score) in entries.zip(scores) {
+            terms[last] = T::of((score - totals[pair.row as usize]).max(least));
+        }
+    }
+}
+
+fn best_pairs(ubm: &Gmm, rows: Rows, top: usize) -> Result<Vec<Pair>> {
+    let k = ubm.n_components();
+    let mut best: Vec<i64> = (0..top as i64).cycle().take(rows.count() * top).collect();
+    if top < k {
+        ubm.top_components(rows, top, &mut best)?;
+    }
+    let mut pairs = Vec::with_capacity(best.len());
+    Selection::uniform(&best, top)?.pairs(0..rows.count(), k, &mut pairs)?;
+    Ok(pairs)
+}

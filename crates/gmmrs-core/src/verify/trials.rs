@@ -1,0 +1,118 @@
+//! Each utterance against its own few speakers, with the terms in the lanes.
+
+use std::ops::Range;
+
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
+use super::terms::{FrameTerms, stride};
+use super::{Trial, Verifier, order_by};
+use crate::kernel::pairs::sum_each;
+use crate::kernel::simd::{Buffer, Lanes, STRIP, lanes, load, splat, store, zeros};
+use crate::kernel::{cut, softmax};
+use crate::linalg::{add_scaled, sum};
+use crate::{Real, Result, Utterances, parallel, vectorised};
+
+/// Pairs whose terms stay in the second-level cache while each speaker is scored on them.
+const BLOCK_PAIRS: usize = 2048;
+
+impl Verifier {
+    pub(super) fn trials<T: Real>(
+        &self,
+        utterances: Utterances,
+        trials: &[Trial],
+        top: usize,
+        out: &mut [f64],
+    ) -> Result<()> {
+        let order = order_by(trials, |trial| trial.utterance);
+        let groups: Vec<_> =
+            order.chunk_by(|&a, &b| trials[a].utterance == trials[b].utterance).collect();
+        let cycles = self.ubm.scoring_cycles(utterances.rows.count()) + 2000 * trials.len();
+        let scores = parallel::map(groups.len(), cycles, |index| {
+            let speakers: Vec<_> = groups[index].iter().map(|&i| trials[i].speaker).collect();
+            let frames = utterances.range(trials[groups[index][0]].utterance);
+            self.score_utterance::<T>(utterances, frames, &speakers, top)
+        })?;
+        order.iter().zip(scores.concat()).for_each(|(&position, score)| out[position] = score);
+        Ok(())
+    }
+
+    fn score_utterance<T: Real>(
+        &self,
+        utterances: Utterances,
+        frames: Range<usize>,
+        speakers: &[usize],
+        top: usize,
+    ) -> Result<Vec<f64>> {
+        let blocks: Vec<_> =
+            cut(frames.clone(), (BLOCK_PAIRS / top).next_multiple_of(STRIP).max(STRIP)).collect();
+        let score = |table: &mut Buffer<T>, index: usize| {
+            let terms = FrameTerms::new(&self.ubm, utterances, blocks[index].clone(), top)?;
+            let total = |&speaker: &usize| self.total(&terms, speaker, table.as_chunks_mut().0);
+            Ok(speakers.iter().map(total).collect::<Vec<_>>())
+        };
+        let mut scores = vec![0.0; speakers.len()];
+        let add = |totals: Vec<f64>| add_scaled(&mut scores, 1.0 / frames.len() as f64, &totals);
+        let cycles =
+            self.ubm.scoring_cycles(frames.len()) + 8 * top * frames.len() * speakers.len();
+        parallel::in_order(blocks.len(), cycles, || zeros(top * STRIP), score, add)?;
+        Ok(scores)
+    }
+
+    /// The sum of the frames' ratios. `table` has an entry for each component of a frame.
+    fn total<T: Real>(&self, terms: &FrameTerms<T>, speaker: usize, table: &mut [Lanes<T>]) -> f64 {
+        let (speaker, stride) = (self.speaker::<T>(speaker), stride::<T>(&self.ubm));
+        let strips = cut(0..terms.pairs.len() / table.len(), STRIP);
+        let strip = |frames: Range<usize>| {
+            let count = frames.len();
+            vectorised!(simd => exponents(simd, terms, frames, speaker, stride, table));
+            let top = softmax::maximum(table, count);
+            let ratios = softmax::log_total(&top, &softmax::sum_exp(table, &top, count));
+            sum(count, |lane| ratios[lane].wide())
+        };
+        strips.map(strip).sum()
+    }
+
+    /// The terms of one speaker: (K, stride).
+    fn speaker<T: Real>(&self, index: usize) -> &[T] {
+        T::pick(&self.speakers[index]).get_or_init(|| {
+            let stride = stride::<T>(&self.ubm);
+            let mut values = zeros::<T>(self.ubm.n_components() * stride);
+            self.speaker_terms(index, |k, terms| {
+                let slots = values[k * stride..].iter_mut();
+                slots.zip(terms).for_each(|(slot, &term)| *slot = T::of(term));
+            });
+            Box::new(values)
+        })
+    }
+}
+
+/// Sets `table[rank]` to the dot products for that component of each of up to 64 `frames`.
+#[simd]
+fn exponents<T: Real, S: Simd>(
+    simd: S,
+    terms: &FrameTerms<T>,
+    frames: Range<usize>,
+    speaker: &[T],
+    stride: usize,
+    table: &mut [Lanes<T>],
+) {
+    let (len, top) = (lanes::<T, S>(simd), table.len());
+    let (pairs, values) = (&terms.pairs[..], &terms.values[..]);
+    for (v, frames) in cut(frames, len).enumerate() {
+        for (rank, out) in table.iter_mut().enumerate() {
+            let mut dots = [splat(simd, T::zero()); 16];
+            for (dot, frame) in dots.iter_mut().zip(frames.clone()) {
+                let position = frame * top + rank;
+                let own = &values[position * stride..][..stride];
+                let other = &speaker[pairs[position].component as usize * stride..][..stride];
+                let mut sum = splat(simd, T::zero());
+                for (own, other) in own.chunks_exact(len).zip(other.chunks_exact(len)) {
+                    sum = load(simd, own, 0).mul_add(load(simd, other, 0), sum);
+                }
+                *dot = sum;
+            }
+            store(sum_each::<T, S>(dots), out, v);
+        }
+    }
+}

@@ -1,0 +1,96 @@
+"""`gmmrs enroll` and `gmmrs verify`."""
+
+from typing import Any
+
+import click
+
+import gmmrs
+
+from ..io.lists import read_trials, read_utt2spk
+from .common import check_output, data_options, load_as, load_gmm
+from .output import write_table
+
+
+@click.command()
+@click.argument("ubm")
+@click.argument("data", nargs=-1, required=True)
+@click.option(
+    "--utt2spk",
+    metavar="FILE",
+    help="Lines of UTTERANCE SPEAKER.  [default: each utterance is a speaker]",
+)
+@click.option("--relevance", default=16.0, show_default=True, help="The relevance factor.")
+@click.option("-o", "--output", metavar="VERIFIER", required=True, help="The file to write.")
+@data_options
+def enroll(
+    ubm: str,
+    data: tuple[str, ...],
+    utt2spk: str | None,
+    relevance: float,
+    output: str,
+    reading: dict[str, Any],
+) -> None:
+    """Adapt the means of UBM to each speaker in DATA.
+
+    \b
+    Examples:
+      gmmrs enroll ubm.gmm scp:enroll.scp --utt2spk utt2spk -o speakers.gmm
+      gmmrs enroll ubm.gmm alice.npy bob.npy -o speakers.gmm
+    """
+    check_output(output, [ubm, *data, utt2spk])
+    owners = read_utt2spk(utt2spk) if utt2spk else None
+    utterances = gmmrs.Dataset(data, **reading)
+    gmmrs.Verifier.enroll(load_gmm(ubm), utterances, relevance, utt2spk=owners).save(output)
+
+
+@click.command()
+@click.argument("verifier")
+@click.argument("data", nargs=-1, required=True)
+@click.option(
+    "--trials",
+    metavar="FILE",
+    help="Lines of SPEAKER UTTERANCE [target|nontarget].  [default: every pair]",
+)
+@click.option(
+    "--top", type=click.IntRange(1), help="The components to score for each frame.  [default: 5]"
+)
+@click.option("--exact", is_flag=True, help="Score every component.")
+@click.option("-o", "--output", metavar="FILE", help="Write here instead of to standard output.")
+@data_options
+def verify(
+    verifier: str,
+    data: tuple[str, ...],
+    trials: str | None,
+    top: int | None,
+    exact: bool,
+    output: str | None,
+    reading: dict[str, Any],
+) -> None:
+    """Print SPEAKER UTTERANCE SCORE for each trial.
+
+    A score is the mean log-likelihood ratio per frame. If the trials have labels of both kinds,
+    the equal error rate follows on standard error.
+
+    \b
+    Example:
+      gmmrs verify speakers.gmm scp:test.scp --trials trials -o scores
+    """
+    if exact and top:
+        raise click.UsageError("give --top or --exact, not both")
+    if output:
+        check_output(output, [verifier, *data, trials])
+    top = None if exact else top or 5
+    model, utterances = load_as(gmmrs.Verifier, verifier), gmmrs.Dataset(data, **reading)
+    if trials is None:
+        blocks = (
+            ([f"{speaker} {name}" for speaker in model.speakers], scores)
+            for batch in model._score_batches(utterances, top)
+            for name, scores in zip(*batch, strict=True)
+        )
+        write_table(blocks, [], output, "text")
+        return
+    pairs, is_target = read_trials(trials)
+    scores = model.score_trials(utterances, pairs, top)
+    write_table([([*map(" ".join, pairs)], scores)], [], output, "text")
+    if is_target and any(is_target) and not all(is_target):
+        click.echo(f"equal error rate {gmmrs.equal_error_rate(scores, is_target):.2%}", err=True)

@@ -1,0 +1,90 @@
+//! `Verifier` and the statistics of utterances, which `gmmrs.verification` wraps.
+
+use gmmrs_core::Utterances;
+use gmmrs_core::verify::{Trial, Verifier};
+use numpy::{PyArrayMethods, PyReadonlyArray1};
+use pyo3::prelude::*;
+
+use crate::bridge::{Object, OrRaise, RowsArg, empty, filled, run};
+use crate::model::PyGmm;
+
+pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(utterance_stats, module)?)?;
+    module.add_class::<PyVerifier>()
+}
+
+/// Frames end to end and their offsets, as `gmmrs._utterances.packed` gives them.
+#[derive(FromPyObject)]
+pub struct UtterancesArg<'py>(RowsArg<'py>, Vec<usize>);
+
+impl UtterancesArg<'_> {
+    pub fn view(&self) -> PyResult<Utterances<'_>> {
+        Utterances::new(self.0.view(), &self.1).or_raise()
+    }
+}
+
+#[pyfunction]
+fn utterance_stats<'py>(
+    py: Python<'py>,
+    model: &PyGmm,
+    utterances: UtterancesArg,
+    top: Option<usize>,
+    centred: bool,
+) -> PyResult<(Object<'py>, Object<'py>)> {
+    let (utterances, (k, d)) = (utterances.view()?, model.0.means().dim());
+    let occupancy = empty::<f64>(py, &[utterances.count(), k])?;
+    let mut borrowed = occupancy.readwrite();
+    let counts = borrowed.as_slice_mut()?;
+    let first = filled(py, &[utterances.count(), k, d], |first| {
+        model.0.utterance_stats(utterances, top, centred, counts, first)
+    })?;
+    Ok((occupancy.into_any(), first))
+}
+
+#[pyclass(frozen, name = "Verifier", module = "gmmrs._core")]
+struct PyVerifier(Verifier);
+
+#[pymethods]
+impl PyVerifier {
+    #[new]
+    fn new(py: Python, ubm: PyGmm, means: PyReadonlyArray1<f64>) -> PyResult<Self> {
+        let means = means.as_slice()?;
+        run(py, || Verifier::new(ubm.0, means.to_vec()).map(Self))
+    }
+
+    fn means<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        filled(py, &[self.0.means().len()], |out| {
+            out.copy_from_slice(self.0.means());
+            Ok(())
+        })
+    }
+
+    fn model(&self, py: Python, speaker: usize) -> PyResult<PyGmm> {
+        run(py, || self.0.model(speaker).map(PyGmm))
+    }
+
+    fn score<'py>(
+        &self,
+        py: Python<'py>,
+        utterances: UtterancesArg,
+        top: Option<usize>,
+    ) -> PyResult<Object<'py>> {
+        let utterances = utterances.view()?;
+        let shape = [utterances.count(), self.0.n_speakers()];
+        filled(py, &shape, |out| self.0.score(utterances, top, out))
+    }
+
+    /// `trials` holds (utterance, speaker) positions.
+    fn score_trials<'py>(
+        &self,
+        py: Python<'py>,
+        utterances: UtterancesArg,
+        trials: Vec<(usize, usize)>,
+        top: Option<usize>,
+    ) -> PyResult<Object<'py>> {
+        let utterances = utterances.view()?;
+        let trials: Vec<_> =
+            trials.into_iter().map(|(utterance, speaker)| Trial { utterance, speaker }).collect();
+        filled(py, &[trials.len()], |out| self.0.score_trials(utterances, &trials, top, out))
+    }
+}
