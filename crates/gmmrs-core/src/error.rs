@@ -38,6 +38,14 @@ pub enum RowFault {
     Overflow(&'static str),
 }
 
+/// For an attempt that may fail without harm. An error of the caller's own still ends the job.
+pub fn unless_invalid<T>(attempt: Result<T>) -> Result<Option<T>> {
+    match attempt {
+        Err(error @ Error::External(_)) => Err(error),
+        other => Ok(other.ok()),
+    }
+}
+
 /// Returns [`Error::Invalid`] with a formatted message unless the condition holds.
 #[macro_export]
 macro_rules! ensure {

@@ -22,7 +22,7 @@ pub mod stats;
 pub mod train;
 pub mod verify;
 
-pub use error::{Error, Result, RowFault};
+pub use error::{Error, Result, RowFault, unless_invalid};
 pub use kernel::simd::Real;
 pub use layout::Layout;
 pub use model::{Gmm, Selection, Structure};

@@ -93,9 +93,14 @@ impl Floors {
 
     /// Applies the limits to one covariance, and counts the variances or eigenvalues raised.
     pub fn apply(&self, layout: Layout, covariance: &mut [f64], d: usize) -> usize {
+        layout.variances_mut(covariance, d).for_each(|v| *v += self.ridge.unwrap_or(0.0));
+        self.raise(layout, covariance, d)
+    }
+
+    /// Like [`Self::apply`], for a covariance that has its ridge already.
+    pub fn raise(&self, layout: Layout, covariance: &mut [f64], d: usize) -> usize {
         let mut raised = 0;
         for (j, variance) in layout.variances_mut(covariance, d).enumerate() {
-            *variance += self.ridge.unwrap_or(0.0);
             if let Some(floor) = self.variance.as_ref().map(|floors| floors[j % floors.len()]) {
                 raised += usize::from(*variance < floor);
                 *variance = variance.max(floor);
@@ -109,13 +114,13 @@ impl Floors {
                 values.into_iter().fold(0.0, |top, value| value.abs().max(top)) / limit
             };
             let floor = self.eigenvalue.unwrap_or(0.0).max(limit.map_or(0.0, largest));
-            raised += raise(layout, covariance, &vec![floor; d]);
+            raised += raise_to(layout, covariance, &vec![floor; d]);
         }
         if self.ridge.is_none() {
             let relative = |j: usize| self.relative.as_ref().map_or(0.0, |floors| floors[j]);
             let least = |(j, variance)| relative(j).max(LEAST_CORRELATION_EIGENVALUE * variance);
             let floors: Vec<f64> = layout.variances(covariance, d).enumerate().map(least).collect();
-            raised += raise(layout, covariance, &floors);
+            raised += raise_to(layout, covariance, &floors);
         }
         raised
     }
@@ -134,7 +139,7 @@ impl Floors {
 
 /// Makes Σ − diag(floors) positive semi-definite at the least cost in likelihood, and counts the
 /// directions raised. A covariance that is wide enough already keeps every bit.
-fn raise(layout: Layout, covariance: &mut [f64], floors: &[f64]) -> usize {
+fn raise_to(layout: Layout, covariance: &mut [f64], floors: &[f64]) -> usize {
     let d = floors.len();
     if layout == Layout::Diagonal {
         let low =

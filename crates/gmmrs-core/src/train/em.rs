@@ -75,7 +75,7 @@ impl<'a> Em<'a> {
                 return Ok((next, history));
             }
             if let Some(accelerator) = &mut accelerator
-                && let Some(leap) = accelerator.propose(&model, &next, rule)
+                && let Some(leap) = accelerator.propose(&model, &next, rule)?
             {
                 let trial = self.source.accumulate(&leap)?;
                 if trial.totals.mean_log_likelihood() >= reached {
