@@ -58,7 +58,7 @@ class Stream:
         source = open_source(data, weights, like=self.model)
         batch = source.for_core()
         if not isinstance(batch, tuple):
-            raise ValueError("partial_fit takes one array or table of rows; call it for each batch")
+            raise ValueError("this batch is not held in memory; use fit, or pass it in blocks")
         if self.model is None:
             rows, given = batch
             early = _Early(rows, np.ones(len(rows)) if given is None else given, 0)

@@ -19,6 +19,7 @@ COMMANDS = {
     "enroll": "verify",
     "verify": "verify",
     "info": "info",
+    "plot": "plot",
 }
 
 
