@@ -1,0 +1,1 @@
+"""Kaldi's models, accumulators and archives, in binary and text."""
