@@ -1,7 +1,9 @@
 //! The Python module `gmmrs._core`. It converts arrays, releases the GIL and maps errors.
 
 mod bridge;
+mod delimited;
 mod estimate;
+mod format;
 mod model;
 mod online;
 mod rough;
@@ -58,7 +60,9 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(get_num_threads, module)?)?;
     module.add_function(wrap_pyfunction!(simd_level, module)?)?;
     module.add_function(wrap_pyfunction!(set_simd_cap, module)?)?;
+    delimited::register(module)?;
     estimate::register(module)?;
+    format::register(module)?;
     model::register(module)?;
     online::register(module)?;
     rough::register(module)?;

@@ -1,6 +1,7 @@
 """Where rows come from. docs/data.md lists the sources.
 
-An `Input` (memory, binary, tables, archives) yields blocks. A `Dataset` chains inputs. A `Source`
+An `Input` (memory, binary, text, parquet, archives) yields blocks. A `Dataset` chains inputs. A
+`Source`
 passes over a dataset for the EM loop, and a `ClusterSource` has Dask's workers do that.
 """
 

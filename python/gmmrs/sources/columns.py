@@ -98,19 +98,17 @@ def check_filled(rows: Floats, labels: Sequence[Any], start: int = 0) -> None:
     """Names the first empty cell. The core would find it too, but knows no column's name."""
     if not (finite := np.isfinite(rows)).all():
         row, column = map(int, np.unravel_index(finite.argmin(), rows.shape))
-        value = "empty or NaN" if np.isnan(rows[row, column]) else rows[row, column]
-        raise RowError(
-            start + row,
-            f", column {labels[column]!r} is {value}; fill it in, remove the row, or {LEAVE_OUT}",
-        )
+        cell = "" if np.isnan(rows[row, column]) else str(rows[row, column])
+        raise RowError(start + row, fault_in_cell(labels[column], cell, missing=True))
 
 
-def not_a_number(row: int, label: Any, value: Any) -> RowError:
-    return RowError(
-        row,
-        f", column {label!r} holds {str(value)[:40]!r}, which is not a number; "
-        f"correct it, or {LEAVE_OUT}",
-    )
+def fault_in_cell(label: Any, cell: Any, *, missing: bool = False) -> str:
+    """The rest of a sentence that begins with a row's number."""
+    shown = repr(str(cell)[:40])
+    if missing:
+        state = f"holds {shown}" if cell else "is empty or NaN"
+        return f", column {label!r} {state}; fill it in, remove the row, or {LEAVE_OUT}"
+    return f", column {label!r} holds the text {shown}; make it a number, or {LEAVE_OUT}"
 
 
 def listed(names: Sequence[str]) -> str:
@@ -140,11 +138,11 @@ def _numbers(column: Any, label: Any) -> Any:
             continue
         # Text that looks like a number is an identifier as often as not, and a date is no number.
         if isinstance(value, str | bytes) or values.dtype.kind != "O":
-            raise not_a_number(row, label, value)
+            raise RowError(row, fault_in_cell(label, value))
         try:
             numbers[row] = float(value)
         except (TypeError, ValueError):
-            raise not_a_number(row, label, value) from None
+            raise RowError(row, fault_in_cell(label, value)) from None
     return numbers
 
 

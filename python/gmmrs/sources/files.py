@@ -69,10 +69,13 @@ def _open_regular(path: str, origin: Origin, options: FileOptions) -> Input:
         if suffix in (".xlsx", ".ods"):
             raise ValueError(f"{origin.place}: a workbook cannot be read; save the sheet as CSV")
         return NpzFile(os.path.abspath(path), origin.place)
-    from .tables import ParquetFile, TextFile
+    if head.startswith(b"PAR1") or suffix == ".parquet":
+        from .parquet import ParquetFile
 
-    is_parquet = head.startswith(b"PAR1") or suffix == ".parquet"
-    return (ParquetFile if is_parquet else TextFile)(os.path.abspath(path), origin)
+        return ParquetFile(os.path.abspath(path), origin)
+    from .text import TextFile
+
+    return TextFile(os.path.abspath(path), origin)
 
 
 class Pipe:
