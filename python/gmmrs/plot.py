@@ -99,7 +99,8 @@ def ellipses(
     ax = _axes(ax)
     if rows is not None:
         size, colours = np.clip(8000 / len(rows), 3, 20), _colours(gmm.predict(rows))
-        ax.scatter(*((rows - origin) @ basis).T, s=size, c=colours, alpha=0.45, linewidths=0)
+        x, y = ((rows - origin) @ basis).T
+        ax.scatter(x, y, s=size, c=colours, alpha=0.45, linewidths=0)
     for k, (centre, spread) in enumerate(zip(centres, spreads, strict=True)):
         # Crowded ellipses fade, and the light ones more, so that the heavy ones stand out.
         strength = math.sqrt(gmm.weights[k] / gmm.weights.max())

@@ -35,11 +35,11 @@ def expanded(kind: str, name: str, values: ArrayLike, shape: Sequence[int]) -> D
     return np.broadcast_to(array, (k, d, d)) if kind == "tied" else array
 
 
-def covariances_from_factors(factors: Doubles) -> Doubles:
+def covariances_from_factors(factors: Floats) -> Doubles:
     """The covariances whose inverses are U Uᵀ, for factors U of either triangle."""
     with np.errstate(all="ignore"):
         if factors.ndim == 2:
-            return 1 / factors**2
+            return np.asarray(1 / factors**2)
         # Equal row norms keep the pivoting independent of the units of the columns.
         norms = np.linalg.norm(factors, axis=2)
         roots = np.linalg.inv(factors / norms[:, :, None]) / norms[:, None, :]
@@ -104,7 +104,7 @@ def _factors(native: _core.Gmm) -> Doubles:
 
 
 def _attributes(native: _core.Gmm, dtype: type[np.floating[Any]]) -> dict[str, Floats]:
-    kept = {"spherical": np.s_[:, 0], "tied": np.s_[0]}.get(native.structure[0], np.s_[:])
+    kept: Any = {"spherical": np.s_[:, 0], "tied": np.s_[0]}.get(native.structure[0], np.s_[:])
     every = _factors(native)
     factors = every[kept]
     values = {
@@ -138,7 +138,7 @@ def _unchanged(value: Any, imprint: _Imprint | None) -> bool:
     plain = type(value) is np.ndarray and value.flags.c_contiguous
     if imprint and plain and value.dtype == imprint.dtype:
         # This is one memcmp with no copy, which matters to a caller who scores single rows.
-        return value.shape == imprint.shape and imprint.content == value.data
+        return bool(value.shape == imprint.shape and imprint.content == value.data)
     return _imprint(value) == imprint
 
 

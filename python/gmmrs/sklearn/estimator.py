@@ -234,7 +234,7 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         assert stream.model is not None
         history = fitting.history_of(stream.model)
         native, values = attributes.write(stream.model, dtype)
-        vars(self).update(values)
+        self.__dict__.update(values)
         self.converged_, self.n_iter_ = history.converged, history.n_iter
         self.lower_bound_ = dtype.type(fitting.lower_bound(stream.model))
         self.lower_bounds_ = list(np.array(history.log_likelihood, dtype))

@@ -91,7 +91,7 @@ class Pipe:
             raise ValueError(f"{self._origin.place} has been read already, and is not a file")
         self._used = True
         with open(self._path, "rb") if self._path else nullcontext(sys.stdin.buffer) as file:
-            is_npy = file.peek().startswith(NPY_MAGIC)  # type: ignore[attr-defined]
+            is_npy = file.peek().startswith(NPY_MAGIC)  # type: ignore[union-attr]
             if not (is_npy or self._options.raw):
                 yield from self._through_a_copy(file, choice)
                 return

@@ -135,7 +135,7 @@ class _Spool:
     def _read(self) -> Iterator[Batch]:
         self._file.seek(0)
         for shape, dtype, spans in self._index:
-            self._file.readinto(rows := np.empty(shape, dtype))
+            self._file.readinto((rows := np.empty(shape, dtype)).data)
             yield Batch(rows, spans)
 
 

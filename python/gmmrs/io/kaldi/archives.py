@@ -88,7 +88,8 @@ class _ArchiveLookup(Generic[Value]):
         if in_order:
             if key < self._last_asked:
                 raise ValueError(
-                    f"'{self._name}' has the option 'cs', but {key} is needed after {self._last_asked}"
+                    f"'{self._name}' has the option 'cs', "
+                    f"but {key} is needed after {self._last_asked}"
                 )
             if "s" in self._options:
                 self._kept = {other: value for other, value in self._kept.items() if other >= key}

@@ -17,7 +17,7 @@ BINARY_HEADER = b"\0B"
 #: A four-byte number in a binary file, behind the byte that gives its size.
 CELL = np.dtype([("size", "u1"), ("value", "<i4")])
 
-_FLOAT_TYPES = {"F": np.dtype("<f4"), "D": np.dtype("<f8")}
+_FLOAT_TYPES: dict[str, np.dtype[Any]] = {"F": np.dtype("<f4"), "D": np.dtype("<f8")}
 _SPACE = re.compile(rb"\s*")
 _WORD = re.compile(rb"\s*(\S*)")
 _LONGEST_WORD = 4096
@@ -228,7 +228,7 @@ class Reader:
         for index, row in enumerate(rows):
             if len(row) != len(rows[0]):
                 raise self.error(
-                    f"row {index} of the matrix before here has {len(row)} numbers, not {len(rows[0])}"
+                    f"row {index} of the last matrix has {len(row)} numbers, not {len(rows[0])}"
                 )
         values = self.parse([word for row in rows for word in row], np.float64)
         return values.reshape(len(rows), len(rows[0]) if rows else 0)
@@ -251,7 +251,7 @@ class Reader:
         return matrices
 
     def _bracketed(self) -> bytes:
-        if self.at_end() or self.peek(1) != b"[":
+        if self.at_end() or bytes(self.peek(1)) != b"[":
             self.expect("[")
         self._at += 1
         return self.until(b"]")
