@@ -8,6 +8,7 @@ mod model;
 mod online;
 mod rough;
 mod sources;
+mod sptk;
 mod stats;
 mod train;
 mod verify;
@@ -67,8 +68,10 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     online::register(module)?;
     rough::register(module)?;
     sources::register(module)?;
+    sptk::register(module)?;
     stats::register(module)?;
     train::register(module)?;
     verify::register(module)?;
-    Ok(())
+    // The module is private, and a list of its names would be one more to keep in the stub.
+    module.delattr("__all__")
 }

@@ -5,6 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import gmmrs
+from gmmrs import _core
+
 SPEECH = Path(__file__).resolve().parents[2] / "shared" / "data" / "fsdd_mfcc.npz"
 
 
@@ -19,6 +22,27 @@ def speech():
         delta = np.gradient(x, axis=0)
         data["recordings"].append(np.hstack([x, delta, np.gradient(delta, axis=0)]))
     return data
+
+
+@pytest.fixture(params=["portable", "neon", "avx2", "avx512"])
+def every_level(request):
+    """Runs a test on each instruction set that the CPU offers."""
+    before = gmmrs.simd_level()
+    _core.set_simd_cap(request.param)
+    try:
+        if gmmrs.simd_level() != request.param:
+            pytest.skip(f"the CPU does not run {request.param}")
+        yield
+    finally:
+        _core.set_simd_cap(before)
+
+
+@pytest.fixture
+def threads():
+    """`gmmrs.set_num_threads`, undone after the test."""
+    before = gmmrs.get_num_threads()
+    yield gmmrs.set_num_threads
+    gmmrs.set_num_threads(before)
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 # The modules whose names are listed under TYPE_CHECKING, in the same order.
 _HOMES = {
     "_core": ["__version__", "get_num_threads", "set_num_threads", "simd_level"],
+    "codebook": ["Codebook", "lbg"],
     "errors": ["FitWarning", "RowError"],
     "history": ["History", "Repairs"],
     "io": ["load"],
@@ -16,6 +17,7 @@ _HOMES = {
     "sources": ["Dataset"],
     "stats": ["Stats"],
     "trainer": ["Trainer"],
+    "trajectory": ["convert_trajectory", "regression_windows"],
     "update": ["Prior", "UpdateRule"],
     "verification": ["UtteranceStats", "Verifier", "equal_error_rate", "utterance_stats"],
 }
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
     from ._core import get_num_threads as get_num_threads
     from ._core import set_num_threads as set_num_threads
     from ._core import simd_level as simd_level
+    from .codebook import Codebook as Codebook
+    from .codebook import lbg as lbg
     from .errors import FitWarning as FitWarning
     from .errors import RowError as RowError
     from .history import History as History
@@ -36,6 +40,8 @@ if TYPE_CHECKING:
     from .sources import Dataset as Dataset
     from .stats import Stats as Stats
     from .trainer import Trainer as Trainer
+    from .trajectory import convert_trajectory as convert_trajectory
+    from .trajectory import regression_windows as regression_windows
     from .update import Prior as Prior
     from .update import UpdateRule as UpdateRule
     from .verification import UtteranceStats as UtteranceStats

@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+# What bad input or a bad environment raises. A command reports these without a traceback.
+EXPECTED = (ValueError, OSError, MemoryError, ImportError)
+
 
 class RowError(ValueError):
     """A row that cannot be used. `row` counts from 0, and `fault` finishes the sentence."""
@@ -26,3 +29,10 @@ def about(place: object) -> Iterator[None]:
         yield
     except ValueError as error:
         raise ValueError(f"{place}: {error}") from None
+
+
+def describe(error: Exception) -> str:
+    """The cause of an error on one line."""
+    if isinstance(error, OSError) and error.filename is not None:
+        return f"{error.filename}: {error.strerror}"
+    return " ".join(str(error).split("\n")) or type(error).__name__

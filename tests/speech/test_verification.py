@@ -208,7 +208,7 @@ def test_real_speakers(speech):
     def chosen(mask):
         return [recordings[i] for i in np.flatnonzero(mask)]
 
-    ubm = Trainer(64, seed=0).fit(np.vstack(chosen(index >= 5)))
+    ubm = Trainer(64, seed=0, tol=1e-3).fit(np.vstack(chosen(index >= 5)))
     verifier = Verifier.enroll(ubm, {s: chosen((index == 5) & (speaker == s)) for s in range(6)})
     is_target = speaker[index < 5, None] == np.arange(6)
     for top in (5, None):

@@ -26,6 +26,16 @@ pub enum Error {
     External(Box<dyn std::error::Error + Send + Sync>),
 }
 
+impl Error {
+    /// For a job that saw some of the rows: gives a row that it blames its number among all.
+    pub fn renumbered(self, number: impl FnOnce(usize) -> usize) -> Self {
+        match self {
+            Self::Row { row, fault } => Self::Row { row: number(row), fault },
+            other => other,
+        }
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum RowFault {
     #[error(", column {column} is {value}; remove or impute values that are not finite")]

@@ -20,6 +20,7 @@ pub mod kernel;
 pub mod model;
 pub mod stats;
 pub mod train;
+pub mod trajectory;
 pub mod verify;
 
 pub use error::{Error, Result, RowFault, unless_invalid};

@@ -69,6 +69,7 @@ pub fn difference(left: &[f64], right: &[f64]) -> Vec<f64> {
 }
 
 /// `target += scale * values`
+#[inline(always)]
 pub fn add_scaled(target: &mut [f64], scale: f64, values: &[f64]) {
     target.iter_mut().zip(values).for_each(|(t, v)| *t += scale * v);
 }

@@ -41,10 +41,8 @@ impl<'a> Utterances<'a> {
 
     /// Runs `job` on the rows in `range`, and numbers a row that it blames among all rows.
     pub fn on<R>(&self, range: Range<usize>, job: impl FnOnce(Rows<'a>) -> Result<R>) -> Result<R> {
-        job(self.rows.slice(range.clone())).map_err(|error| match error {
-            crate::Error::Row { row, fault } => crate::Error::Row { row: range.start + row, fault },
-            other => other,
-        })
+        job(self.rows.slice(range.clone()))
+            .map_err(|error| error.renumbered(|row| range.start + row))
     }
 }
 

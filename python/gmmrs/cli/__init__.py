@@ -2,24 +2,16 @@
 
 import os
 import sys
-from importlib import import_module
 
-# Their programs have parsers of their own, so they start without loading click.
-SUITES = ("sptk", "kaldi")
+from ..compat import SUITES, suite
+from ..errors import EXPECTED, describe
 
 
 def main() -> int:
     # No command multiplies large matrices in NumPy, and BLAS threads take long to start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    arguments = sys.argv[1:]
     try:
-        if len(arguments) > 1 and arguments[0] in SUITES and not arguments[1].startswith("-"):
-            suite = import_module(f"gmmrs.compat.{arguments[0]}")
-            status: int = suite.main(arguments[1], arguments[2:])
-        else:
-            from .group import run
-
-            status = run(arguments)
+        status = _dispatch(sys.argv[1:])
         sys.stdout.flush()
     except BrokenPipeError:
         # Python would flush again on its way out, and complain.
@@ -27,14 +19,18 @@ def main() -> int:
         return 141
     except KeyboardInterrupt:
         return 130
-    except (ValueError, OSError, MemoryError, ImportError) as error:
+    except EXPECTED as error:
         print(f"gmmrs: error: {describe(error)}", file=sys.stderr)
         return 1
     return status
 
 
-def describe(error: Exception) -> str:
-    """The cause of an error on one line."""
-    if isinstance(error, OSError) and error.filename is not None:
-        return f"{error.filename}: {error.strerror}"
-    return " ".join(str(error).split("\n")) or type(error).__name__
+def _dispatch(arguments: list[str]) -> int:
+    # SPTK's and Kaldi's programs have parsers of their own, so they start without loading click.
+    if len(arguments) > 1 and arguments[0] in SUITES:
+        programs = suite(arguments[0])
+        if arguments[1] in programs.PROGRAMS:
+            return int(programs.main(arguments[1], arguments[2:]))
+    from .group import run
+
+    return run(arguments)

@@ -20,6 +20,10 @@ COMMANDS = {
     "verify": "verify",
     "info": "info",
     "plot": "plot",
+    "convert": "convert",
+    "sptk": "suites",
+    "kaldi": "suites",
+    "shims": "suites",
 }
 
 

@@ -17,6 +17,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 FORMATS = {
     "gmmrs": ".native",
+    "sptk": ".sptk",
 }
 MAX_FILE_BYTES = 1 << 32
 _HEAD_BYTES = 64

@@ -32,7 +32,7 @@ impl<T: Real> Factors<T> {
     pub fn new(factors: &[f64], offsets: &[f64], d: usize) -> Self {
         let factors = || factors.chunks_exact(d * d);
         // The short panel goes first, where rows are short too.
-        let ends = (1..=d).filter(|end| (d - end) % HEIGHT == 0);
+        let ends = (1..=d).filter(|end| (d - end).is_multiple_of(HEIGHT));
         let panels: Vec<Panel> = ends
             .map(|end| {
                 let first_row = end.saturating_sub(HEIGHT);

@@ -9,6 +9,7 @@ pub mod full;
 pub mod gaussians;
 pub mod math;
 pub mod moments;
+pub mod nearest;
 pub mod pairs;
 pub mod scorer;
 pub mod simd;

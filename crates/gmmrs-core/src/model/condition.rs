@@ -5,7 +5,7 @@ use ndarray::{Array2, ArrayView2, Axis};
 use super::{Component, Gmm, Structure};
 use crate::kernel::{chunk_rows, cut};
 use crate::linalg::{self, add_scaled, product};
-use crate::{Error, Layout, Real, Result, Rows, ensure, parallel};
+use crate::{Layout, Real, Result, Rows, ensure, parallel};
 
 /// A model seen as a predictor of its other columns y from some given columns x.
 ///
@@ -124,10 +124,7 @@ impl Regression {
             || (),
             |(), (range, out)| {
                 let means = self.predict_block(rows.slice(range.clone()), O::NEGLIGIBLE.exp());
-                let means = means.map_err(|error| match error {
-                    Error::Row { row, fault } => Error::Row { row: range.start + row, fault },
-                    other => other,
-                })?;
+                let means = means.map_err(|error| error.renumbered(|row| range.start + row))?;
                 out.iter_mut().zip(means).for_each(|(slot, mean)| *slot = O::of(mean));
                 Ok(())
             },

@@ -2,6 +2,7 @@
 
 mod accelerate;
 mod em;
+mod lbg;
 pub mod online;
 mod regroup;
 mod rough;
@@ -15,6 +16,7 @@ mod stopping;
 use rand::Rng;
 
 pub use em::{Em, History, Observer};
+pub use lbg::{Codebook, Lbg};
 pub use rough::RoughStart;
 pub use scales::Scales;
 pub use source::{Sample, Source, sample_rows};
@@ -28,6 +30,7 @@ use crate::{Error, Gmm, Layout, Random, Result, Structure, ensure, random_stream
 #[derive(Clone)]
 pub enum Init {
     KMeans,
+    Lbg,
     Split,
     RandomRows,
     Model(Gmm),
@@ -37,10 +40,11 @@ impl Init {
     pub fn parse(name: &str) -> Result<Self> {
         match name {
             "kmeans++" => Ok(Self::KMeans),
+            "lbg" => Ok(Self::Lbg),
             "split" => Ok(Self::Split),
             "random" => Ok(Self::RandomRows),
             _ => Err(Error::Invalid(format!(
-                "init must be 'kmeans++', 'split', 'random' or a model, not '{name}'"
+                "init must be 'kmeans++', 'lbg', 'split', 'random' or a model, not '{name}'"
             ))),
         }
     }
@@ -159,6 +163,7 @@ impl Trainer {
         let mut model = match (smaller, &self.init) {
             (Some(smaller), _) => starter.grow(smaller, k, random)?,
             (_, Init::KMeans) => starter.kmeans(k, random)?,
+            (_, Init::Lbg) => starter.lbg(k, random)?,
             (_, Init::Split) => {
                 let whole = starter.kmeans(1, random)?;
                 starter.grow(whole, k, random)?

@@ -3,7 +3,7 @@
 use ndarray::Array2;
 use rand::Rng;
 
-use super::{Scales, Source, seeding};
+use super::{Codebook, Lbg, Scales, Source, seeding};
 use crate::estimate::{Floors, UpdateRule};
 use crate::linalg::{self, add_scaled};
 use crate::{Data, Gmm, Layout, Random, Result, Selection, Stats, Structure};
@@ -56,6 +56,21 @@ impl<'a> Starter<'a> {
             }
         }
         self.clusters(centres, &labels)
+    }
+
+    /// The clusters that the Linde-Buzo-Gray algorithm finds, in the columns' own units.
+    pub fn lbg(&mut self, k: usize, random: &mut Random) -> Result<Gmm> {
+        let (rows, Scales { centres, units }) = (self.data.rows, &self.scales);
+        let standard =
+            |row| (0..units.len()).map(move |j| (rows.get(row, j) - centres[j]) / units[j]);
+        let values: Vec<f64> = (0..rows.count()).flat_map(standard).collect();
+        let seed = random.next_u32() as i32;
+        let lbg = Lbg { size: k, seed, min_rows: 1, max_passes: 50, tol: 1e-3, perturb: 1e-3 };
+        let Codebook { mut codewords, labels, .. } = lbg.run(&values, units.len(), None)?;
+        codewords
+            .indexed_iter_mut()
+            .for_each(|((_, j), value)| *value = centres[j] + *value * units[j]);
+        self.clusters(codewords, &labels)
     }
 
     /// The clusters around `k` rows drawn at random.

@@ -1,6 +1,6 @@
 """Kaldi's compressed matrices, decoded in the same float32 steps so that every bit agrees."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +28,7 @@ def read(reader: "Reader", kind: str) -> NDArray[np.float32]:
         if reader.peek(4) == bytes(4):
             reader.take(4)
         return np.empty((0, 0), np.float32)
-    matrix: NDArray[Any]
+    matrix: NDArray[np.float32]
     if kind == "CM":
         knots = low + span * np.float32(1 / 65535) * reader.array(_SHORT, 4 * columns).reshape(
             columns, 4
@@ -42,4 +42,4 @@ def read(reader: "Reader", kind: str) -> NDArray[np.float32]:
         dtype, largest = (_SHORT, 65535) if kind == "CM2" else (_BYTE, 255)
         step = np.float32(float(span) * (1 / largest))
         matrix = low + reader.array(dtype, rows * columns).reshape(rows, columns) * step
-    return matrix
+    return np.asarray(matrix)
