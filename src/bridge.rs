@@ -1,6 +1,6 @@
 //! The doorway between Python and the core: arrays in, arrays out, the GIL and errors.
 
-use gmmrs_core::{Data, Error, Rows, Selection};
+use gmmrs_core::{Data, Error, Rows, Selection, Utterances};
 use numpy::prelude::*;
 use numpy::{Element, PyArray2, PyArrayDyn, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
@@ -131,5 +131,15 @@ impl SelectionArg<'_> {
             Lists::AtOffsets(offsets) => Selection::ragged(self.0.as_slice()?, offsets.as_slice()?),
         }
         .or_raise()
+    }
+}
+
+/// Frames end to end and their offsets, as `gmmrs._utterances.packed` gives them.
+#[derive(FromPyObject)]
+pub struct UtterancesArg<'py>(RowsArg<'py>, Vec<usize>);
+
+impl UtterancesArg<'_> {
+    pub fn view(&self) -> PyResult<Utterances<'_>> {
+        Utterances::new(self.0.view(), &self.1).or_raise()
     }
 }

@@ -1,9 +1,12 @@
 //! The Python module `gmmrs._core`. It converts arrays, releases the GIL and maps errors.
 
+mod acoustic;
 mod bridge;
 mod delimited;
 mod estimate;
 mod format;
+mod hmm;
+mod masks;
 mod model;
 mod online;
 mod rough;
@@ -61,9 +64,12 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(get_num_threads, module)?)?;
     module.add_function(wrap_pyfunction!(simd_level, module)?)?;
     module.add_function(wrap_pyfunction!(set_simd_cap, module)?)?;
+    acoustic::register(module)?;
     delimited::register(module)?;
     estimate::register(module)?;
     format::register(module)?;
+    hmm::register(module)?;
+    masks::register(module)?;
     model::register(module)?;
     online::register(module)?;
     rough::register(module)?;

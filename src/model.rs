@@ -48,7 +48,7 @@ impl PyGmm {
     }
 
     #[getter]
-    fn structure(&self) -> (&str, Option<&[usize]>) {
+    fn structure(&self) -> (String, Option<&[usize]>) {
         (self.0.structure().name(), self.0.structure().blocks())
     }
 
@@ -152,6 +152,16 @@ impl PyGmm {
         filled(py, &[rows.count(), n.min(self.0.n_components())], |out| {
             self.0.top_components(rows, n, out)
         })
+    }
+
+    fn rank_selected<'py>(
+        &self,
+        py: Python<'py>,
+        rows: RowsArg,
+        selection: SelectionArg,
+    ) -> PyResult<Object<'py>> {
+        let (rows, selection) = (rows.view(), selection.view()?);
+        filled(py, &[selection.entries()], |out| self.0.rank_selected(rows, selection, out))
     }
 
     /// Σ weight × log-likelihood, Σ weight, and the number of rows with a weight.

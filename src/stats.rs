@@ -40,7 +40,7 @@ impl PyStats {
 
     #[staticmethod]
     fn empty(model: &PyGmm) -> Self {
-        Self(Stats::empty(&model.0))
+        Self(Stats::empty(model.0.layout(), model.0.means().clone()))
     }
 
     #[staticmethod]

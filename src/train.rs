@@ -108,8 +108,9 @@ fn with_source<R>(
     if object.is_instance_of::<PyTuple>() {
         return job(&object.extract::<DataArg>()?.view()?);
     }
+    let parts = 1 + usize::from(object.getattr("is_complex")?.is_truthy()?);
     job(&Callbacks {
-        n_features: object.getattr("n_features")?.extract()?,
+        n_features: parts * object.getattr("n_features")?.extract::<usize>()?,
         object: object.clone().unbind(),
     })
 }

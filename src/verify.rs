@@ -1,26 +1,15 @@
 //! `Verifier` and the statistics of utterances, which `gmmrs.verification` wraps.
 
-use gmmrs_core::Utterances;
 use gmmrs_core::verify::{Trial, Verifier};
 use numpy::{PyArrayMethods, PyReadonlyArray1};
 use pyo3::prelude::*;
 
-use crate::bridge::{Object, OrRaise, RowsArg, empty, filled, run};
+use crate::bridge::{Object, UtterancesArg, empty, filled, run};
 use crate::model::PyGmm;
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(utterance_stats, module)?)?;
     module.add_class::<PyVerifier>()
-}
-
-/// Frames end to end and their offsets, as `gmmrs._utterances.packed` gives them.
-#[derive(FromPyObject)]
-pub struct UtterancesArg<'py>(RowsArg<'py>, Vec<usize>);
-
-impl UtterancesArg<'_> {
-    pub fn view(&self) -> PyResult<Utterances<'_>> {
-        Utterances::new(self.0.view(), &self.1).or_raise()
-    }
 }
 
 #[pyfunction]

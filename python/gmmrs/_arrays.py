@@ -3,15 +3,20 @@
 import operator
 import os
 from collections.abc import Sequence
-from typing import Any, NamedTuple, SupportsIndex, TypeAlias
+from typing import Any, NamedTuple, SupportsIndex, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .errors import RowError
+
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Doubles: TypeAlias = NDArray[np.float64]
+Complexes: TypeAlias = NDArray[np.complexfloating[Any, Any]]
 Indices: TypeAlias = NDArray[np.int64]
 Data: TypeAlias = tuple[Floats, Doubles | None]
+
+Array = TypeVar("Array", bound=NDArray[Any])
 
 _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
@@ -43,16 +48,31 @@ def as_doubles(values: ArrayLike, name: str, *ranks: int) -> Doubles:
     return np.asarray(array, _DOUBLE, order="C")
 
 
-def as_rows(x: ArrayLike, n_features: int = 1) -> Floats:
+def as_complex(values: ArrayLike) -> Complexes:
+    """`values` as aligned complex64 if their parts are float32, else as complex128."""
+    parts = as_floats(np.real(values), "the data")
+    return np.require(values, np.result_type(parts, np.complex64), ["A", "E"])
+
+
+def paired(rows: NDArray[Any]) -> Floats:
+    """Complex rows as real ones of twice the width, and real rows as they are."""
+    return np.ascontiguousarray(rows).view(rows.real.dtype) if rows.dtype.kind == "c" else rows
+
+
+def as_rows(x: Any, n_features: int = 1, *, is_complex: bool = False) -> NDArray[Any]:
     """`x` as (N, D). A vector is a column if `n_features` is 1, and otherwise one row."""
     # A service that scores one frame at a time would spend a third of each call in the checks.
-    ready = type(x) is np.ndarray and (x.dtype is _SINGLE or x.dtype is _DOUBLE)
-    rows: Floats = x if ready and x.flags.aligned else as_floats(x, "the data")  # type: ignore[assignment, union-attr]
-    if rows.ndim == 2:
-        return rows
+    ready = type(x) is np.ndarray and (x.dtype is _SINGLE or x.dtype is _DOUBLE) and x.flags.aligned
+    rows: NDArray[Any] = as_complex(x) if is_complex else x if ready else as_floats(x, "the data")
     if rows.ndim > 2:
         raise ValueError(f"the data must have shape (rows, columns), not {rows.shape}")
-    return rows.reshape((-1, 1) if n_features == 1 or not rows.size else (1, -1))
+    if rows.ndim < 2:
+        rows = rows.reshape((-1, 1) if n_features == 1 or not rows.size else (1, -1))
+    # The core would number the two parts of each complex number as two columns.
+    if is_complex and not (finite := np.isfinite(rows)).all():
+        row, column = np.argwhere(~finite)[0].tolist()
+        raise RowError(row, f", column {column} is {rows[row, column]}, which is not finite")
+    return rows
 
 
 def as_data(x: ArrayLike, weights: ArrayLike | None, n_features: int = 1) -> Data:
@@ -71,7 +91,7 @@ def as_indices(values: ArrayLike, name: str) -> Indices:
 class Ragged(NamedTuple):
     """Lists of different lengths: row i has `components[offsets[i]:offsets[i + 1]]`."""
 
-    components: Indices
+    components: NDArray[np.integer[Any]]
     offsets: Indices
 
 
@@ -93,6 +113,13 @@ def as_selection(selection: SelectionLike) -> Selection:
     return table.ravel(), table.shape[1] if table.ndim == 2 else 1
 
 
+def as_posteriors(posteriors: Any) -> Doubles | None:
+    """A weight for each entry of a selection, end to end."""
+    if isinstance(posteriors, list | tuple) and len({np.size(each) for each in posteriors}) > 1:
+        return np.concatenate([as_doubles(each, "posteriors", 1) for each in posteriors])
+    return None if posteriors is None else as_doubles(posteriors, "posteriors", 1, 2).ravel()
+
+
 def as_count(value: SupportsIndex, name: str, least: int = 1) -> int:
     """`value` as an integer of at least `least`, which the core can hold."""
     try:
@@ -110,6 +137,6 @@ def as_seed(seed: int | None) -> int:
     return int.from_bytes(os.urandom(7)) if seed is None else as_count(seed, "the seed", 0)
 
 
-def frozen(array: Doubles) -> Doubles:
+def frozen(array: Array) -> Array:
     array.flags.writeable = False
     return array

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import TypeAlias
 
-from ._arrays import Floats
+from ._arrays import Floats, as_rows
 from .sources import DataLike, Dataset, HasColumns
 from .sources.blocks import BLOCK_BYTES, Batch, Block, Origin
 
@@ -63,7 +63,7 @@ def names(batch: Batch) -> list[str]:
 
 def packed(batch: Batch) -> Packed:
     """The frames, and the row at which each utterance starts and the last one ends."""
-    return batch.rows, [0, *accumulate(length for _, length in batch.spans)]
+    return as_rows(batch.rows), [0, *accumulate(length for _, length in batch.spans)]
 
 
 def some(items: Iterable[str], most: int = 5) -> str:

@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING, Any, Literal, Self, cast, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
+import gmmrs
+
 from . import _core
 from ._arrays import (
     Doubles,
     Floats,
     Indices,
+    Ragged,
     Selection,
     SelectionLike,
     as_count,
@@ -34,6 +37,7 @@ if TYPE_CHECKING:
 # Admits weights that were stored in float32 or typed to four places.
 _WEIGHT_SUM_TOLERANCE = 1e-3
 
+_Structure = tuple[str, list[int] | None]
 Names = tuple[str, ...] | None
 Columns = Sequence[int | str] | int | str
 
@@ -45,6 +49,8 @@ class Gmm(Saveable):
     others float64. A `selection` limits each row to its own list of components.
     """
 
+    is_complex = False
+
     _native: _core.Gmm
     _history: History | None
     _feature_names: Names
@@ -52,7 +58,8 @@ class Gmm(Saveable):
     def _adopt(
         self, native: _core.Gmm, names: Sequence[str] | None, history: History | None
     ) -> None:
-        self._native, self._history, self._width = native, history, native.shape[1]
+        self._native, self._history = native, history
+        self._width = native.shape[1] // (1 + self.is_complex)
         self._feature_names = None if names is None else tuple(map(str, names))
         if names is not None and not len(set(names)) == len(names) == self._width:
             raise ValueError(f"a model of {self._width} columns needs as many distinct names")
@@ -61,16 +68,30 @@ class Gmm(Saveable):
     def _wrap(
         native: _core.Gmm, names: Sequence[str] | None = None, history: History | None = None
     ) -> "DiagGmm | FullGmm":
-        gmm = FullGmm.__new__(FullGmm) if native.is_full else DiagGmm.__new__(DiagGmm)
+        """The model of the class that suits `native`. A `ComplexGmm` passes for one of these."""
+        kind: type[Gmm] = FullGmm if native.is_full else DiagGmm
+        if native.structure[0].startswith("complex"):
+            kind = gmmrs.ComplexGmm
+        gmm = kind.__new__(kind)
         gmm._adopt(native, names, history)
-        return gmm
+        return cast("DiagGmm | FullGmm", gmm)
 
     def _derive(self, native: _core.Gmm) -> Self:
         """Another model of the same kind and columns."""
         return cast(Self, self._wrap(native, self._feature_names))
 
-    def _rows(self, x: ArrayLike) -> Floats:
-        return as_rows(x, self._width)
+    def _rows(self, x: ArrayLike, width: int | None = None) -> Floats:
+        """`x` as the core takes it. This and the next two differ for a complex model."""
+        return as_rows(x, width or self._width)
+
+    def _from_real(self, rows: Floats) -> Any:
+        return rows
+
+    def _real_columns(self, columns: list[int]) -> list[int]:
+        return columns
+
+    def _structure(self, covariance: str, blocks: Sequence[int] | None = None) -> _Structure:
+        return as_structure(covariance, blocks, self.is_complex)
 
     @property
     def n_components(self) -> int:
@@ -88,7 +109,7 @@ class Gmm(Saveable):
     @property
     def covariance(self) -> str:
         """The structure: "diag", "spherical", "tied" or "full"."""
-        return self._native.structure[0]
+        return self._native.structure[0].removeprefix("complex ")
 
     @property
     def blocks(self) -> tuple[int, ...] | None:
@@ -114,6 +135,11 @@ class Gmm(Saveable):
     def means(self) -> Doubles:
         """Shape (K, D)."""
         return self._parameters[1]
+
+    @property
+    def gconsts(self) -> Doubles:
+        """Kaldi's constant terms, which are the components' log-likelihoods at the origin: (K,)."""
+        return np.asarray(self.component_log_likelihood(np.zeros((1, self._width)))[0], np.float64)
 
     @cached_property
     def _parameters(self) -> tuple[Doubles, ...]:
@@ -146,9 +172,28 @@ class Gmm(Saveable):
         """The most probable component of each row: (N,)."""
         return self._native.predict(self._rows(x))
 
-    def top_components(self, x: ArrayLike, n: int) -> Indices:
-        """The `n` most probable components of each row, best first: (N, n)."""
-        return self._native.top_components(self._rows(x), as_count(n, "n"))
+    @overload
+    def top_components(self, x: ArrayLike, n: int) -> Indices: ...
+
+    @overload
+    def top_components(self, x: ArrayLike, n: int, *, selection: SelectionLike | None) -> Any: ...
+
+    def top_components(
+        self, x: ArrayLike, n: int, *, selection: SelectionLike | None = None
+    ) -> Indices | Ragged:
+        """The `n` most probable components of each row, best first: (N, n).
+
+        With a `selection` of lists that differ in length, the result is `Ragged` too.
+        """
+        if selection is None:
+            return self._native.top_components(self._rows(x), as_count(n, "n"))
+        lists, n = as_selection(selection), as_count(n, "n")
+        ranked, offsets = self._native.rank_selected(self._rows(x), lists), lists[1]
+        if isinstance(offsets, int):
+            return ranked.reshape(-1, offsets)[:, :n]
+        lengths = np.diff(offsets)
+        ranks = np.arange(len(ranked)) - np.repeat(offsets[:-1], lengths)
+        return Ragged(ranked[ranks < n], np.concatenate([[0], np.minimum(lengths, n).cumsum()]))
 
     def bic(self, x: ArrayLike) -> float:
         """The Bayesian information criterion on these rows. Lower is better."""
@@ -174,7 +219,7 @@ class Gmm(Saveable):
     ) -> Doubles | tuple[Doubles, Indices]:
         """`n` independent rows, (n, D), and if asked the component that each came from."""
         rows, labels = self._native.sample(as_count(n, "n", 0), as_seed(seed))
-        return (rows, labels) if return_labels else rows
+        return (self._from_real(rows), labels) if return_labels else self._from_real(rows)
 
     def accumulate(
         self,
@@ -222,19 +267,22 @@ class Gmm(Saveable):
     def marginal(self, columns: Columns) -> Self:
         """The model of these columns alone, in this order. Give positions or names."""
         chosen = self._positions(columns)
-        return self._of_columns(self._native.marginal(chosen), chosen)
+        return self._of_columns(self._native.marginal(self._real_columns(chosen)), chosen)
 
     def conditional(self, columns: Columns, values: ArrayLike) -> Self:
         """The model of the other columns, given that `columns` have these values."""
         given = self._positions(columns)
-        point = as_doubles(values, "values", 0, 1).ravel().tolist()
+        point = self._rows(values, len(given)).ravel().tolist()
         others = sorted(set(range(self._width)) - set(given))
-        return self._of_columns(self._native.regression(given).conditional(point), others)
+        regression = self._native.regression(self._real_columns(given))
+        return self._of_columns(regression.conditional(point), others)
 
     def regress(self, columns: Columns, x: ArrayLike) -> Floats:
         """E[other columns | `columns` = x] for each row of `x`."""
         given = self._positions(columns)
-        return self._native.regression(given).predict(as_rows(x, len(given)))
+        regression = self._native.regression(self._real_columns(given))
+        predicted: Floats = self._from_real(regression.predict(self._rows(x, len(given))))
+        return predicted
 
     def _positions(self, columns: Columns) -> list[int]:
         known = {name: position for position, name in enumerate(self._feature_names or ())}
@@ -255,11 +303,11 @@ class Gmm(Saveable):
 
     def to_diag(self) -> "DiagGmm":
         """The model with every correlation dropped."""
-        return cast(DiagGmm, self._derive(self._native.with_structure(("diag", None))))
+        return cast(DiagGmm, self._derive(self._native.with_structure(self._structure("diag"))))
 
     def to_full(self) -> "FullGmm":
         """The same density with unconstrained covariance matrices."""
-        return cast(FullGmm, self._derive(self._native.with_structure(("full", None))))
+        return cast(FullGmm, self._derive(self._native.with_structure(self._structure("full"))))
 
     def __repr__(self) -> str:
         blocks = f", blocks={self.blocks}" if self.blocks else ""
@@ -268,7 +316,7 @@ class Gmm(Saveable):
 
     def _to_record(self) -> Record:
         fields = {
-            "covariance": self.covariance,
+            "covariance": self._native.structure[0],
             "blocks": self.blocks,
             "feature_names": self._feature_names,
             "history": self._history and self._history._fields(),
@@ -307,13 +355,23 @@ class DiagGmm(Gmm):
         if spreads.ndim == 1:
             spreads = np.repeat(spreads[:, None], centres.shape[1], axis=1)
         self._adopt(
-            _normalised(build(covariance, None, weights, centres, spreads)), feature_names, None
+            normalised(build(covariance, None, weights, centres, spreads)), feature_names, None
         )
 
     @property
     def variances(self) -> Doubles:
         """Shape (K, D)."""
         return self._parameters[2]
+
+    @property
+    def inv_vars(self) -> Doubles:
+        """Kaldi's 1 / σ², of shape (K, D)."""
+        return 1 / self.variances
+
+    @property
+    def means_invvars(self) -> Doubles:
+        """Kaldi's μ / σ², of shape (K, D)."""
+        return self.means / self.variances
 
 
 class FullGmm(Gmm):
@@ -342,7 +400,7 @@ class FullGmm(Gmm):
         native = build(covariance, blocks, weights, centres, matrices)
         if not native.is_full:
             raise ValueError(f"a FullGmm cannot be {covariance!r}; use a DiagGmm")
-        self._adopt(_normalised(native), feature_names, None)
+        self._adopt(normalised(native), feature_names, None)
 
     @property
     def covariances(self) -> Doubles:
@@ -354,10 +412,23 @@ class FullGmm(Gmm):
         """The diagonals of the covariances: (K, D)."""
         return np.diagonal(self.covariances, axis1=1, axis2=2)
 
+    @property
+    def inv_covars(self) -> Doubles:
+        """Kaldi's Σ⁻¹, of shape (K, D, D)."""
+        whitening = self._native.whitening().reshape(self.covariances.shape)
+        return whitening.transpose(0, 2, 1) @ whitening
 
-def as_structure(covariance: str, blocks: Sequence[int] | None) -> tuple[str, list[int] | None]:
+    @property
+    def means_invcovars(self) -> Doubles:
+        """Kaldi's Σ⁻¹ μ, of shape (K, D)."""
+        return (self.inv_covars @ self.means[:, :, None])[:, :, 0]
+
+
+def as_structure(
+    covariance: str, blocks: Sequence[int] | None, is_complex: bool = False
+) -> _Structure:
     sizes = None if blocks is None else [as_count(size, "a block's size") for size in blocks]
-    return str(covariance), sizes
+    return "complex " * is_complex + str(covariance), sizes
 
 
 def build(
@@ -381,7 +452,7 @@ def build(
     )
 
 
-def _normalised(native: _core.Gmm) -> _core.Gmm:
+def normalised(native: _core.Gmm) -> _core.Gmm:
     total = native.weights().sum()
     if abs(total - 1) > _WEIGHT_SUM_TOLERANCE:
         raise ValueError(f"the weights must sum to 1, not {total:.6g}")

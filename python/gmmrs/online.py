@@ -59,6 +59,8 @@ class Stream:
         batch = source.for_core()
         if not isinstance(batch, tuple):
             raise ValueError("this batch is not held in memory; use fit, or pass it in blocks")
+        if source.is_complex:
+            raise ValueError("partial_fit takes real rows; for complex ones, add up `accumulate`")
         if self.model is None:
             rows, given = batch
             early = _Early(rows, np.ones(len(rows)) if given is None else given, 0)

@@ -7,7 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _core
-from ._arrays import Doubles, SelectionLike, as_count, as_data, as_doubles, as_selection, frozen
+from ._arrays import (
+    Doubles,
+    SelectionLike,
+    as_count,
+    as_data,
+    as_doubles,
+    as_posteriors,
+    as_selection,
+    frozen,
+)
 from .io import Record, Saveable
 
 if TYPE_CHECKING:
@@ -19,7 +28,8 @@ class Stats(Saveable):
 
     `first` is Σ γ x, of shape (K, D). `second` is Σ γ x² (K, D) or Σ γ x xᵀ (K, D, D). With
     `centres`, both are given about those points instead of the origin. They are kept that way
-    inside, so that an offset in the data costs no precision.
+    inside, so that an offset in the data costs no precision. `parts` names the parameters that
+    the statistics can update, since a Kaldi accumulator may lack some moments.
     """
 
     def __init__(
@@ -32,7 +42,11 @@ class Stats(Saveable):
         log_likelihood: float = 0.0,
         weight: float | None = None,
         n_rows: int = 0,
+        parts: str = "wmv",
     ) -> None:
+        if not isinstance(parts, str) or set(parts) - set("wmvt"):
+            raise ValueError(f"parts takes the letters w, m, v and t, not {parts!r}")
+        self._parts = "".join(letter for letter in "wmvt" if letter in parts)
         counts, sums = as_doubles(occupancy, "occupancy", 1), as_doubles(first, "first", 2)
         squares = as_doubles(second, "second", 2, 3)
         points = np.zeros_like(sums) if centres is None else as_doubles(centres, "centres", 2)
@@ -42,10 +56,22 @@ class Stats(Saveable):
         self._native = _core.Stats(squares.ndim == 3, counts, moments, totals)
 
     @classmethod
-    def _wrap(cls, native: _core.Stats) -> Self:
+    def _wrap(cls, native: _core.Stats, parts: str = "wmv") -> Self:
         stats = cls.__new__(cls)
-        stats._native = native
+        stats._native, stats._parts = native, parts
         return stats
+
+    def _with_parts(self, parts: str) -> Self:
+        return self._wrap(self._native, parts)
+
+    def _require(self, parts: str) -> None:
+        if missing := [
+            letter for letter in "wmvt" if letter in parts and letter not in self._parts
+        ]:
+            raise ValueError(
+                f"cannot update {''.join(missing)!r}: the statistics were gathered for "
+                f"{self._parts!r} alone"
+            )
 
     @classmethod
     def empty(cls, gmm: "Gmm") -> Self:
@@ -62,9 +88,14 @@ class Stats(Saveable):
         weights: ArrayLike | None = None,
     ) -> Self:
         """Statistics shaped like `gmm`'s, from labels or from a posterior for each listed entry."""
-        shares = None if posteriors is None else as_doubles(posteriors, "posteriors", 1, 2).ravel()
-        data, lists = as_data(x, weights, gmm.n_features), as_selection(selection)
+        data, lists = as_data(gmm._rows(x), weights), as_selection(selection)
+        shares = as_posteriors(posteriors)
         return cls._wrap(_core.Stats.from_posteriors(gmm._native, data, lists, shares))
+
+    @property
+    def parts(self) -> str:
+        """Letters for weights, means, variances and Kaldi's transitions."""
+        return self._parts
 
     @cached_property
     def occupancy(self) -> Doubles:
@@ -107,7 +138,9 @@ class Stats(Saveable):
     def __add__(self, other: Self) -> Self:
         if not isinstance(other, Stats):
             return NotImplemented
-        return self._wrap(self._native.plus(other._native))
+        if self._parts != other._parts:
+            raise ValueError(f"statistics for {self._parts!r} and {other._parts!r} do not add")
+        return self._wrap(self._native.plus(other._native), self._parts)
 
     def __radd__(self, other: Literal[0]) -> Self:
         """Lets `sum` start from 0."""
@@ -115,7 +148,7 @@ class Stats(Saveable):
 
     def __mul__(self, factor: float) -> Self:
         """The statistics with every row's weight multiplied by `factor`."""
-        return self._wrap(self._native.scaled(factor))
+        return self._wrap(self._native.scaled(factor), self._parts)
 
     __rmul__ = __mul__
 
@@ -127,7 +160,7 @@ class Stats(Saveable):
     def _to_record(self) -> Record:
         arrays = dict(zip(("centres", "first", "second"), _moments(self._native), strict=True))
         totals = dict(zip(("log_likelihood", "weight", "n_rows"), self._native.totals, strict=True))
-        return Record(totals, {"occupancy": self.occupancy, **arrays})
+        return Record({**totals, "parts": self._parts}, {"occupancy": self.occupancy, **arrays})
 
     @classmethod
     def _from_record(cls, record: Record) -> Self:

@@ -117,7 +117,8 @@ class Trainer:
         """Fits a model to the rows of `data`, following its likelihood on `valid` if given."""
         source = open_source(data, weights, like=self._start)
         held_out = None if valid is None else open_source(valid, like=source)
-        settings = self._settings._replace(seed=as_seed(self._seed))
+        structure = self._structure(self._start, source.is_complex)
+        settings = self._settings._replace(seed=as_seed(self._seed), structure=structure)
 
         def wrap(native: _core.Gmm, fields: Any) -> DiagGmm | FullGmm:
             return Gmm._wrap(native, source.feature_names, History._from_fields(fields))
@@ -148,10 +149,13 @@ class Trainer:
         shown = sizes[0] if len(sizes) == 1 else sizes
         return f"<Trainer n_components={shown}, covariance={covariance!r}>"
 
-    def _structure(self, model: Gmm | None) -> tuple[str, list[int] | None]:
+    def _structure(
+        self, model: Gmm | None, is_complex: bool = False
+    ) -> tuple[str, list[int] | None]:
         if model is not None and self._covariance is None and self._blocks is None:
             return model._native.structure
-        return as_structure("diag" if self._covariance is None else self._covariance, self._blocks)
+        covariance = "diag" if self._covariance is None else self._covariance
+        return as_structure(covariance, self._blocks, model.is_complex if model else is_complex)
 
     @contextmanager
     def _watching(self) -> Iterator[Callback | None]:

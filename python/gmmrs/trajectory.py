@@ -21,6 +21,8 @@ def convert_trajectory(
     and then as many again for each of `windows`, which are lists of taps such as [-0.5, 0, 0.5].
     A frame that starts with `magic`, such as an unvoiced one, is skipped and gives `magic`.
     """
+    if not isinstance(gmm, Gmm) or gmm.is_complex:
+        raise ValueError(f"the model must be a DiagGmm or a FullGmm, not a {type(gmm).__name__}")
     frames = as_rows(source)
     taps = [as_doubles(window, "a window", 1).tolist() for window in windows]
     skipped = (frames[:, :1] == magic).any(axis=1)

@@ -68,5 +68,6 @@ class UpdateRule:
 
     def apply(self, gmm: Model, stats: Stats) -> tuple[Model, Repairs]:
         """The next model, of the same structure, and what had to be repaired."""
+        stats._require(self.update)
         native, repairs = _core.update(self, gmm._native, stats._native)
         return gmm._derive(native), Repairs._from_fields(repairs)

@@ -199,7 +199,7 @@ def equal_error_rate(scores: ArrayLike, is_target: ArrayLike) -> float:
 
 
 def _checked(ubm: Gmm) -> Gmm:
-    if not isinstance(ubm, Gmm):
+    if not isinstance(ubm, Gmm) or ubm.is_complex:
         raise ValueError(f"the UBM must be a DiagGmm or a FullGmm, not a {type(ubm).__name__}")
     return ubm
 

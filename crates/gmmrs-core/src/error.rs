@@ -46,6 +46,10 @@ pub enum RowFault {
 
     #[error(" is so far from every component that its score is too large to represent in {0}")]
     Overflow(&'static str),
+
+    /// What is wrong with the row's list of components.
+    #[error("{0}")]
+    List(String),
 }
 
 /// For an attempt that may fail without harm. An error of the caller's own still ends the job.

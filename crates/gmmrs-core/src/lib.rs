@@ -4,8 +4,9 @@
 //! model + rows --accumulate--> Stats      Stats + Stats --> Stats      model + Stats --estimate--> model
 //! ```
 //!
-//! The layers are [`kernel`], [`model`], [`stats`], [`estimate`] and [`train`], and each uses only
-//! those before it.
+//! The layers are [`kernel`], [`model`], [`stats`], [`estimate`], [`train`] and [`acoustic`], and
+//! each uses only those before it. [`verify`], [`hmm`], [`trajectory`] and [`masks`] are jobs built
+//! on them.
 
 mod error;
 mod layout;
@@ -15,8 +16,11 @@ mod utterances;
 pub mod linalg;
 pub mod parallel;
 
+pub mod acoustic;
 pub mod estimate;
+pub mod hmm;
 pub mod kernel;
+pub mod masks;
 pub mod model;
 pub mod stats;
 pub mod train;

@@ -18,6 +18,7 @@ COMMANDS = {
     "sample": "sample",
     "enroll": "verify",
     "verify": "verify",
+    "hmm": "hmm",
     "info": "info",
     "plot": "plot",
     "convert": "convert",

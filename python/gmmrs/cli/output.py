@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import IO, Any
 
 import click
@@ -39,15 +39,24 @@ def write_table(
     if format is None and suffix in ("npz", "parquet", "xlsx", "ark", "gz"):
         raise click.UsageError(f"results are written as {', '.join(_FORMATS)}, not as {suffix}")
     format = format or (suffix if suffix in _FORMATS else "text")
-    to_file = output and output != "-"
-    with replacing(output, sync=False) if to_file else nullcontext(sys.stdout.buffer) as file:  # type: ignore[arg-type]
+    with _opened(output) as file:
         if format == "npy":
             _write_npy(file, (values for _, values in blocks))
         else:
-            _write_lines(file, blocks, header, format)
+            _write_text(file, blocks, header, format)
 
 
-def _write_lines(
+def write_lines(lines: Iterable[str], output: str | None) -> None:
+    with _opened(output) as file:
+        file.writelines(os.fsencode(line + "\n") for line in lines)
+
+
+def _opened(output: str | None) -> AbstractContextManager[IO[bytes]]:
+    to_file = output and output != "-"
+    return replacing(output, sync=False) if output and to_file else nullcontext(sys.stdout.buffer)
+
+
+def _write_text(
     file: IO[bytes],
     blocks: Iterable[tuple[Sequence[str] | None, Any]],
     header: Sequence[str],
@@ -58,6 +67,8 @@ def _write_lines(
     # The header waits for the first block, so that bad input prints nothing.
     top = "" if format == "text" else separator.join(map(cell, header)) + "\n"
     for keys, values in blocks:
+        if values.dtype.kind == "c":
+            raise ValueError("complex rows can be written only as .npy")
         text = _core.format_rows(values[:, None] if values.ndim == 1 else values, separator)
         if keys is not None:
             lines = zip(keys, text.decode().splitlines(), strict=True)

@@ -17,6 +17,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 FORMATS = {
     "gmmrs": ".native",
+    "kaldi": ".kaldi.objects",
     "sptk": ".sptk",
 }
 MAX_FILE_BYTES = 1 << 32

@@ -16,7 +16,13 @@ VERSION = 1
 KINDS = (
     "DiagGmm",
     "FullGmm",
+    "ComplexGmm",
     "Stats",
+    "AmDiagGmm",
+    "AmStats",
+    "Occupancies",
+    "TransitionModel",
+    "GmmHmm",
     "Verifier",
 )
 # One metadata key, because safetensors writes several in no fixed order.

@@ -12,12 +12,12 @@ def recognises(head: bytes) -> bool:
 
 
 def record_bytes(n_features: int, full: bool) -> int:
-    return 8 * (1 + n_features + n_features ** (1 + full))
+    return 8 * (1 + n_features + n_features * (n_features if full else 1))
 
 
 def encode(gmm: object) -> bytes:
-    if not isinstance(gmm, Gmm):
-        raise ValueError(f"SPTK's format holds one mixture, not a {type(gmm).__name__}")
+    if not isinstance(gmm, Gmm) or gmm.is_complex:
+        raise ValueError(f"SPTK's format holds one real mixture, not a {type(gmm).__name__}")
     return np.column_stack([gmm.weights, gmm.means, gmm._native.covariances()]).tobytes()
 
 

@@ -87,7 +87,7 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
     @classmethod
     def from_native(cls, gmm: Gmm) -> Self:
         """A fitted estimator that scores as `gmm` does. Block structure becomes "full"."""
-        if not isinstance(gmm, Gmm):
+        if not isinstance(gmm, DiagGmm | FullGmm):
             raise TypeError(f"expected a DiagGmm or a FullGmm, not {type(gmm).__name__}")
         plain = gmm.to_full() if gmm.blocks else gmm
         estimator = cls(gmm.n_components, covariance_type=plain.covariance)

@@ -25,12 +25,16 @@ class Choice(NamedTuple):
     width: int | None = None
     exact: bool = False
     """Whether `names` are all the columns of an earlier input, so that there may be no others."""
+    is_complex: bool | None = None
+    """Whether the rows are complex, once a model or the first rows have settled that."""
 
     def after(self, rows: Floats, names: Names) -> "Choice":
         """The choice for the inputs that follow these rows, and must match them."""
         if not len(rows) or (self.width is not None and (self.names or not names)):
             return self
-        return Choice(self.columns, names, self.width or rows.shape[1], exact=True)
+        return Choice(
+            self.columns, names, self.width or rows.shape[1], True, rows.dtype.kind == "c"
+        )
 
     def positions(self, names: Sequence[str] | None, width: int) -> list[int]:
         """Where the wanted columns are, in an input of these names and this width."""
@@ -57,9 +61,10 @@ class Choice(NamedTuple):
         """The wanted columns of an array or a data frame, and their names if it has any."""
         if (labels := _labels(values)) is not None:
             return self._of_frame(values, labels)
+        is_complex = _is_complex(values) if self.is_complex is None else self.is_complex
         if self.columns is None:
-            return as_rows(values, self.width or 1), None
-        rows = as_rows(values)
+            return as_rows(values, self.width or 1, is_complex=is_complex), None
+        rows = as_rows(values, is_complex=is_complex)
         return rows.take(self.positions(None, rows.shape[1]), axis=1) if rows.size else rows, None
 
     def _of_frame(self, frame: Any, labels: list[Any]) -> tuple[Floats, Names]:
@@ -74,6 +79,7 @@ class Choice(NamedTuple):
         else:
             rows = from_columns([_numbers(frame[label], label) for label in wanted])
         check_filled(rows, wanted)
+        rows = as_rows(rows, is_complex=bool(self.is_complex))
         return rows, None if names is None else tuple(names[i] for i in chosen)
 
 
@@ -121,6 +127,14 @@ def _labels(values: Any) -> list[Any] | None:
         return None if values.dtype.names is None else list(values.dtype.names)
     labels = getattr(values, "column_names" if hasattr(values, "num_rows") else "columns", None)
     return None if labels is None or getattr(values, "ndim", 2) != 2 else list(labels)
+
+
+def _is_complex(values: Any) -> bool:
+    try:
+        return np.iscomplexobj(values)
+    except ValueError:
+        # Rows of unequal length, which `as_rows` explains.
+        return False
 
 
 def _is_plain(dtype: Any) -> bool:

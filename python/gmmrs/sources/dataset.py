@@ -26,6 +26,9 @@ class HasColumns(Protocol):
     @property
     def feature_names(self) -> Names: ...
 
+    @property
+    def is_complex(self) -> bool: ...
+
 
 class Dataset:
     """Rows from memory or from files, which are read only when they are needed.
@@ -92,7 +95,9 @@ class Dataset:
     def _choice(self, like: HasColumns | None) -> Choice:
         if like is None:
             return Choice(self._columns)
-        return Choice(self._columns, like.feature_names, like.n_features)
+        return Choice(
+            self._columns, like.feature_names, like.n_features, is_complex=like.is_complex
+        )
 
     def _blocks(self, like: HasColumns | None) -> Iterator[Block]:
         """The blocks of every input, which have one width and at least one row between them."""

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _core
-from .._arrays import Data, Doubles, Indices, as_doubles
+from .._arrays import Data, Doubles, Indices, as_doubles, paired
 from .binary import MatrixFile
 from .blocks import Batch, batches, read_ahead
 from .dataset import Dataset, HasColumns
@@ -42,6 +42,7 @@ class Source:
             self._batches, self._n_rows = [self._held].copy, len(self._held.rows)
         leader = next(block for block in reversed(first) if len(block.rows))
         self.n_features: int = leader.rows.shape[1]
+        self.is_complex = leader.rows.dtype.kind == "c"
         self.feature_names = (like and like.feature_names) or leader.names
         if self._held is None and dataset._rereadable:
             self._batches = lambda: dataset._batches(like)
@@ -61,7 +62,7 @@ class Source:
 
     def for_core(self) -> "Data | Source":
         """Rows in memory need no calls back into Python. Use the result inside `locating`."""
-        return self if self._held is None else (self._held.rows, self._weights)
+        return self if self._held is None else (paired(self._held.rows), self._weights)
 
     def locating(self) -> AbstractContextManager[None]:
         return nullcontext() if self._held is None else self._held.locating()
@@ -99,7 +100,7 @@ class Source:
             weights = None if self._weights is None else self._weights[start:stop]
             if stop > start:
                 with batch.locating():
-                    yield work((batch.rows, weights), start)
+                    yield work((paired(batch.rows), weights), start)
             start = stop
         if self._n_rows not in (None, start):
             raise ValueError(f"the data changed from {self._n_rows} to {start} rows during the fit")

@@ -164,7 +164,7 @@ impl UpdateRule {
     ) -> Result<Vec<(usize, usize)>> {
         let (layout, d) = (structure.layout(), estimates[0].component.mean.len());
         let evidence: f64 = estimates.iter().map(|estimate| estimate.evidence).sum();
-        let tied = *structure == Structure::Tied && evidence > 0.0;
+        let tied = structure.is_tied() && evidence > 0.0;
         if tied {
             let mut pooled = vec![0.0; d * d];
             estimates.iter().for_each(|e| {

@@ -2,7 +2,7 @@
 
 use ndarray::{Array2, ArrayView2, Axis};
 
-use super::{Component, Gmm, Structure};
+use super::{Component, Gmm};
 use crate::kernel::{chunk_rows, cut};
 use crate::linalg::{self, add_scaled, product};
 use crate::{Layout, Real, Result, Rows, ensure, parallel};
@@ -36,10 +36,7 @@ impl Gmm {
                 columns.iter().flat_map(|i| columns.iter().map(move |j| i * d + j)).collect()
             }
         };
-        let structure = match self.structure() {
-            plain @ (Structure::Spherical | Structure::Tied) => plain.clone(),
-            _ => Structure::general(self.layout()),
-        };
+        let structure = self.structure().of_marginal();
         let (means, covariances) =
             (self.means().select(Axis(1), columns), self.covariances().select(Axis(1), &entries));
         Self::new(structure, self.weights().to_vec(), means, covariances)

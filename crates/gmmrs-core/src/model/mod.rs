@@ -96,9 +96,8 @@ impl Gmm {
                 .map_err(|fault| Error::Invalid(format!("component {component} {fault}")))?;
         }
         ensure!(weights.iter().any(|&w| w > 0.0), "every weight is zero");
-        let untied = (1..k).find(|&i| {
-            structure == Structure::Tied && row(&covariances, i) != row(&covariances, 0)
-        });
+        let untied =
+            (1..k).find(|&i| structure.is_tied() && row(&covariances, i) != row(&covariances, 0));
         if let Some(other) = untied {
             return Err(Error::Invalid(format!(
                 "tied covariances must be equal, but 0 and {other} differ"
@@ -153,7 +152,7 @@ impl Gmm {
     pub fn constrained(structure: Structure, mut components: Vec<Component>) -> Result<Self> {
         let d = components[0].mean.len();
         structure.check_width(d)?;
-        if structure == Structure::Tied {
+        if structure.is_tied() {
             let total: f64 = components.iter().map(|component| component.weight).sum();
             let mut pooled = vec![0.0; d * d];
             components

@@ -7,7 +7,7 @@ use super::score::write_scores;
 use crate::kernel::pairs::Pair;
 use crate::kernel::scorer::{Scorer, check_scores};
 use crate::kernel::{chunk_rows, cut, softmax};
-use crate::{Error, Real, Result, Rows, ensure, in_precision, parallel};
+use crate::{Error, Real, Result, RowFault, Rows, ensure, in_precision, parallel};
 
 /// A list of components for each row.
 #[derive(Clone, Copy)]
@@ -61,20 +61,33 @@ impl<'a> Selection<'a> {
         Ok(())
     }
 
+    /// Checks that there is one usable posterior for each entry, if there are any.
+    pub fn check_posteriors(&self, posteriors: Option<&[f64]>) -> Result<()> {
+        let Some(posteriors) = posteriors else { return Ok(()) };
+        let (given, entries) = (posteriors.len(), self.entries());
+        ensure!(given == entries, "there are {given} posteriors for {entries} entries");
+        ensure!(posteriors.iter().all(|&p| p >= 0.0), "posteriors must not be negative or NaN");
+        Ok(())
+    }
+
     /// Rows to work on at once: enough that components recur, while the pairs stay in the cache.
     pub fn block_rows(&self, rows: usize) -> usize {
         (16_384 * rows / self.entries().max(1)).clamp(1, 1024)
     }
 
-    /// The pairs of the rows in `block`, which count from its start, for a model of `k` components.
-    pub fn pairs(&self, block: Range<usize>, k: usize, pairs: &mut Vec<Pair>) -> Result<()> {
+    /// The pairs of the rows in `block`, which count from its start. The model has `k` of `kind`.
+    pub fn pairs(
+        &self,
+        block: Range<usize>,
+        (k, kind): (usize, &str),
+        pairs: &mut Vec<Pair>,
+    ) -> Result<()> {
         pairs.clear();
         for (local, row) in (0..).zip(block) {
             let list = &self.components[self.offset(row)..self.offset(row + 1)];
             if let Some(component) = list.iter().find(|&&component| component as u64 >= k as u64) {
-                return Err(Error::Invalid(format!(
-                    "row {row} lists component {component}, but the model has {k}"
-                )));
+                let fault = format!(" lists {kind} {component}, but the model has {k}");
+                return Err(Error::Row { row, fault: RowFault::List(fault) });
             }
             pairs.extend(
                 list.iter().map(|&component| Pair { row: local, component: component as u32 }),
@@ -115,7 +128,7 @@ impl<'a, T: Real> SelectionScorer<'a, T> {
 
     /// Sets `pairs`, and `values` to their scores.
     pub fn score(&mut self, block: Range<usize>) -> Result<()> {
-        self.selection.pairs(block.clone(), self.components, &mut self.pairs)?;
+        self.selection.pairs(block.clone(), (self.components, "component"), &mut self.pairs)?;
         self.values.resize(self.pairs.len(), T::zero());
         self.scorer.score_pairs(block, &self.pairs, &mut self.values);
         Ok(())
@@ -128,7 +141,8 @@ impl<'a, T: Real> SelectionScorer<'a, T> {
         if let Some(row) =
             block.clone().find(|&row| selection.offset(row) == selection.offset(row + 1))
         {
-            return Err(Error::Invalid(format!("row {row} has an empty list of components")));
+            let fault = RowFault::List(" has an empty list of components".into());
+            return Err(Error::Row { row, fault });
         }
         self.ends.clear();
         self.ends.extend(block.clone().map(|row| selection.offset(row + 1) - start));
@@ -201,6 +215,25 @@ impl Gmm {
         })
     }
 
+    /// Each row's list again, with its most probable component first. Ties keep their order.
+    pub fn rank_selected(&self, rows: Rows, selection: Selection, out: &mut [i64]) -> Result<()> {
+        in_precision!(self.gaussians(), rows, T => {
+            self.fill_selected::<T, i64>(rows, selection, out, |row| selection.offset(row), |scorer, block, out| {
+                scorer.score(block.clone())?;
+                let start = selection.offset(block.start);
+                out.iter_mut().zip(0..).for_each(|(slot, entry)| *slot = entry);
+                for row in block {
+                    let list = &mut out[selection.offset(row) - start..selection.offset(row + 1) - start];
+                    let score = |entry: &i64| scorer.values[*entry as usize];
+                    list.sort_by(|a, b| score(b).wide().total_cmp(&score(a).wide()));
+                    check_scores(&rows, row, list.first().map(score).as_slice())?;
+                }
+                out.iter_mut().for_each(|entry| *entry = scorer.pairs[*entry as usize].component.into());
+                Ok(())
+            })
+        })
+    }
+
     /// A rough count of CPU cycles to score one row under its list.
     pub(crate) fn selected_cycles<T>(&self, rows: Rows, selection: Selection) -> f64 {
         (8.0 + 1.5 * self.gaussians().cycles::<T>()) * selection.entries() as f64
@@ -209,7 +242,7 @@ impl Gmm {
     }
 
     /// Gives `finish` each block of rows and its part of `out`, where a row starts at `offset(row)`.
-    fn fill_selected<T: Real, O: Real>(
+    fn fill_selected<T: Real, O: Send>(
         &self,
         rows: Rows,
         selection: Selection,

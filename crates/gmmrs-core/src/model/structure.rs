@@ -14,6 +14,9 @@ pub enum Structure {
     BlockDiagonal(Vec<usize>),
     /// Columns are linked when they have the same offset in blocks of the same size.
     BlockwiseDiagonal(Vec<usize>),
+    /// Pairs of columns are the real and imaginary parts of circularly symmetric complex numbers,
+    /// whose covariance has the inner structure.
+    Circular(Box<Structure>),
 }
 
 impl Structure {
@@ -23,6 +26,10 @@ impl Structure {
             blocks.iter().flatten().all(|&size| size > 0),
             "every block needs at least one column"
         );
+        if let Some(inner) = covariance.strip_prefix("complex ") {
+            ensure!(blocks.is_none(), "complex rows cannot have blocks");
+            return Ok(Self::Circular(Box::new(Self::parse(inner, None)?)));
+        }
         match (covariance, blocks) {
             ("spherical", None) => Ok(Self::Spherical),
             ("diag", None) => Ok(Self::Diagonal),
@@ -40,12 +47,20 @@ impl Structure {
     }
 
     /// The `covariance` setting that [`Self::parse`] reads.
-    pub fn name(&self) -> &'static str {
+    pub fn name(&self) -> String {
         match self {
-            Self::Spherical => "spherical",
-            Self::Diagonal | Self::BlockwiseDiagonal(_) => "diag",
-            Self::Tied => "tied",
-            Self::Full | Self::BlockDiagonal(_) => "full",
+            Self::Spherical => "spherical".into(),
+            Self::Diagonal | Self::BlockwiseDiagonal(_) => "diag".into(),
+            Self::Tied => "tied".into(),
+            Self::Full | Self::BlockDiagonal(_) => "full".into(),
+            Self::Circular(inner) => format!("complex {}", inner.name()),
+        }
+    }
+
+    pub fn is_tied(&self) -> bool {
+        match self {
+            Self::Circular(inner) => inner.is_tied(),
+            other => *other == Self::Tied,
         }
     }
 
@@ -56,16 +71,18 @@ impl Structure {
         }
     }
 
-    /// The structure that puts no constraint on a layout.
-    pub fn general(layout: Layout) -> Self {
-        match layout {
-            Layout::Diagonal => Self::Diagonal,
-            Layout::Full => Self::Full,
+    /// What remains of the structure among some of the columns.
+    pub fn of_marginal(&self) -> Self {
+        match (self.blocks(), self.layout()) {
+            (None, _) => self.clone(),
+            (_, Layout::Diagonal) => Self::Diagonal,
+            (_, Layout::Full) => Self::Full,
         }
     }
 
     pub fn layout(&self) -> Layout {
         match self {
+            Self::Circular(inner) => inner.layout(),
             Self::Spherical | Self::Diagonal => Layout::Diagonal,
             Self::BlockwiseDiagonal(sizes) if sizes.len() == 1 => Layout::Diagonal,
             _ => Layout::Full,
@@ -76,6 +93,10 @@ impl Structure {
         let total =
             self.blocks().map_or(d, |sizes| sizes.iter().fold(0, |sum, &s| s.saturating_add(sum)));
         ensure!(total == d, "the blocks add up to {total} columns, but there are {d}");
+        ensure!(
+            d.is_multiple_of(2) || !matches!(self, Self::Circular(_)),
+            "complex numbers need pairs of columns"
+        );
         Ok(())
     }
 
@@ -94,6 +115,10 @@ impl Structure {
     ///
     /// Tying involves all components, so the caller pools them.
     pub fn project(&self, covariance: &mut [f64], d: usize) {
+        if let Self::Circular(inner) = self {
+            inner.project(covariance, d);
+            make_circular(inner.layout(), covariance, d);
+        }
         if *self == Self::Spherical && covariance.iter().any(|&v| v != covariance[0]) {
             covariance.fill(covariance.iter().sum::<f64>() / d as f64);
         }
@@ -119,8 +144,33 @@ impl Structure {
             (Self::Spherical, _) => k,
             (Self::Diagonal, _) => k * d,
             (Self::Tied, _) => triangle,
+            (Self::Circular(inner), _) => match **inner {
+                Self::Spherical => k,
+                Self::Diagonal => k * d / 2,
+                Self::Tied => d * d / 4,
+                _ => k * d * d / 4,
+            },
             _ => k * triangle,
         };
         k - 1 + k * d + covariances
+    }
+}
+
+/// Averages a covariance with that of the same numbers times i, so that each 2 x 2 block has the
+/// form [[p, −q], [q, p]].
+fn make_circular(layout: Layout, covariance: &mut [f64], d: usize) {
+    if layout == Layout::Diagonal {
+        return covariance
+            .chunks_exact_mut(2)
+            .for_each(|pair| pair.fill(pair[0].midpoint(pair[1])));
+    }
+    for rows in covariance.chunks_exact_mut(2 * d) {
+        let (real, imaginary) = rows.split_at_mut(d);
+        for (upper, lower) in
+            real.as_chunks_mut::<2>().0.iter_mut().zip(imaginary.as_chunks_mut::<2>().0)
+        {
+            let (p, q) = (upper[0].midpoint(lower[1]), lower[0].midpoint(-upper[1]));
+            (*upper, *lower) = ([p, -q], [q, p]);
+        }
     }
 }

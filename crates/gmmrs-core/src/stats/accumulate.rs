@@ -11,9 +11,7 @@ use crate::kernel::scorer::Scorer;
 use crate::kernel::simd::{Buffer, Lanes, STRIP, zeros};
 use crate::kernel::{chunk_rows, cut, set_bits, softmax};
 use crate::model::SelectionScorer;
-use crate::{
-    Data, Gmm, Layout, Real, Result, Selection, ensure, in_precision, parallel, vectorised,
-};
+use crate::{Data, Gmm, Layout, Real, Result, Selection, in_precision, parallel, vectorised};
 
 /// Posteriors held before they are accumulated: more rows amortise the work for each component,
 /// until they no longer fit the second-level cache.
@@ -233,15 +231,7 @@ impl Stats {
         let (count, (k, d)) = (data.rows.count(), centres.dim());
         data.rows.check_shape(d)?;
         selection.check_rows(count)?;
-        if let Some(posteriors) = posteriors {
-            let entries = selection.entries();
-            ensure!(
-                posteriors.len() == entries,
-                "there are {} posteriors for {entries} entries",
-                posteriors.len()
-            );
-            ensure!(posteriors.iter().all(|&p| p >= 0.0), "posteriors must not be negative or NaN");
-        }
+        selection.check_posteriors(posteriors)?;
         let cycles_per_row =
             adding_cycles(layout, d) * (1.0 + selection.entries() as f64 / count as f64);
         let job =
@@ -249,7 +239,7 @@ impl Stats {
         let stats = job.run(
             <(Vec<Pair>, PairAdder)>::default,
             |(pairs, adder), block, accumulator, moments| {
-                selection.pairs(block.clone(), k, pairs)?;
+                selection.pairs(block.clone(), (k, "component"), pairs)?;
                 let posteriors = posteriors.map(|all| &all[selection.offset(block.start)..]);
                 let gamma = |position: usize, row| {
                     posteriors.map_or(1.0, |p| p[position]) * data.weight(block.start + row)

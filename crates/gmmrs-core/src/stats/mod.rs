@@ -2,11 +2,13 @@
 
 mod accumulate;
 
-use ndarray::{Array2, Zip};
+use std::ops::Range;
+
+use ndarray::{Array2, Zip, s};
 
 use crate::linalg::{add_scaled, difference, row, row_mut};
 use crate::model::{check_size, contiguous};
-use crate::{Gmm, Layout, Result, ensure};
+use crate::{Layout, Result, ensure};
 
 /// Sums over rows, for each component, of γ = row weight × posterior.
 ///
@@ -71,15 +73,10 @@ impl Stats {
     }
 
     /// The statistics of no rows.
-    pub fn empty(model: &Gmm) -> Self {
-        Self {
-            layout: model.layout(),
-            occupancy: vec![0.0; model.n_components()],
-            centres: model.means().clone(),
-            first: Array2::zeros(model.means().dim()),
-            second: Array2::zeros(model.covariances().dim()),
-            totals: Totals::default(),
-        }
+    pub fn empty(layout: Layout, centres: Array2<f64>) -> Self {
+        let (k, d) = centres.dim();
+        let (first, second) = (Array2::zeros((k, d)), Array2::zeros((k, layout.size(d))));
+        Self { layout, occupancy: vec![0.0; k], centres, first, second, totals: Totals::default() }
     }
 
     pub fn layout(&self) -> Layout {
@@ -144,19 +141,40 @@ impl Stats {
     /// Adds the statistics of more rows.
     pub fn add(&mut self, other: &Self) -> Result<()> {
         other.check_shape(self.layout, self.centres.dim())?;
-        for (k, &count) in other.occupancy.iter().enumerate().filter(|(_, count)| **count != 0.0) {
+        self.add_at(0, other);
+        Ok(())
+    }
+
+    /// Adds statistics of the same kind to the components from `start` on.
+    pub fn add_at(&mut self, start: usize, other: &Self) {
+        for (own, &count) in other.occupancy.iter().enumerate().filter(|(_, count)| **count != 0.0)
+        {
+            let k = start + own;
             if self.occupancy[k] == 0.0 {
-                self.centres.row_mut(k).assign(&other.centres.row(k));
+                self.centres.row_mut(k).assign(&other.centres.row(own));
             }
-            let (first, second) = other.moments_about(k, row(&self.centres, k));
-            add_scaled(row_mut(&mut self.first, k), 1.0, &first);
-            add_scaled(row_mut(&mut self.second, k), 1.0, &second);
+            if row(&self.centres, k) == row(&other.centres, own) {
+                add_scaled(row_mut(&mut self.first, k), 1.0, row(&other.first, own));
+                add_scaled(row_mut(&mut self.second, k), 1.0, row(&other.second, own));
+            } else {
+                let (first, second) = other.moments_about(own, row(&self.centres, k));
+                add_scaled(row_mut(&mut self.first, k), 1.0, &first);
+                add_scaled(row_mut(&mut self.second, k), 1.0, &second);
+            }
             self.occupancy[k] += count;
         }
         self.totals.log_likelihood += other.totals.log_likelihood;
         self.totals.weight += other.totals.weight;
         self.totals.rows += other.totals.rows;
-        Ok(())
+    }
+
+    /// The statistics of some components alone. Of the totals, only the weight is known.
+    pub fn part(&self, span: Range<usize>) -> Self {
+        let [centres, first, second] = [&self.centres, &self.first, &self.second]
+            .map(|all| all.slice(s![span.clone(), ..]).to_owned());
+        let occupancy = self.occupancy[span].to_vec();
+        let totals = Totals { weight: occupancy.iter().sum(), ..Totals::default() };
+        Self { layout: self.layout, occupancy, centres, first, second, totals }
     }
 
     /// Multiplies the weight of every row by `factor`.

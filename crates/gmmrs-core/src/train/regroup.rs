@@ -34,7 +34,7 @@ pub fn optimism(structure: &Structure, d: usize, rows: f64) -> f64 {
 
 /// With no more rows than this, the inverse of a sample covariance has no finite mean.
 pub fn rows_needed(structure: &Structure, d: usize) -> usize {
-    if structure.layout() == Layout::Full && *structure != Structure::Tied { d + 2 } else { 3 }
+    if structure.layout() == Layout::Full && !structure.is_tied() { d + 2 } else { 3 }
 }
 
 fn mixing(a: f64, b: f64) -> f64 {

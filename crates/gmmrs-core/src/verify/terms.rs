@@ -132,6 +132,6 @@ fn best_pairs(ubm: &Gmm, rows: Rows, top: usize) -> Result<Vec<Pair>> {
         ubm.top_components(rows, top, &mut best)?;
     }
     let mut pairs = Vec::with_capacity(best.len());
-    Selection::uniform(&best, top)?.pairs(0..rows.count(), k, &mut pairs)?;
+    Selection::uniform(&best, top)?.pairs(0..rows.count(), (k, "component"), &mut pairs)?;
     Ok(pairs)
 }

@@ -3,7 +3,7 @@
 import getopt
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -39,7 +39,7 @@ class Option(NamedTuple):
     name: str
     """The setting that it gives. Several options may give one."""
     help: str
-    read: Callable[[str], Any] | None = None
+    read: Number | type[str] | None = None
     """`None` for a switch."""
     default: Any = None
     extra_words: float = 0

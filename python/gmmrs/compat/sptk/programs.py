@@ -128,7 +128,7 @@ def vc(flags: SimpleNamespace) -> None:
 def _windows(given: list[tuple[str, object]]) -> list[Doubles]:
     if any(flag == "r" for flag, _ in given[:-1]):
         raise ValueError("-r must come after every -d and -D, and only once")
-    windows = []
+    windows: list[Doubles] = []
     for flag, value in given:
         if isinstance(value, list):
             windows += gmmrs.regression_windows(*value) if flag == "r" else [np.array(value)]

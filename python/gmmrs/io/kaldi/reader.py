@@ -46,7 +46,8 @@ class Reader:
         self._start = 0 if self._size is None else stream.tell()
 
     def error(self, problem: str) -> FormatError:
-        return FormatError(f"{self.name}, byte {self._start + self._at}: {problem}")
+        place = f"{self.name}, " * bool(self.name) + f"byte {self._start + self._at}"
+        return FormatError(f"{place}: {problem}")
 
     def seek(self, position: int) -> None:
         if not self._start <= position <= self._start + len(self._data):
@@ -236,6 +237,8 @@ class Reader:
     def symmetric(self, count: int, size: int) -> Floats:
         """`count` packed lower triangles, as an array of shape (count, size, size)."""
         entries = size * (size + 1) // 2
+        if not count * size:
+            return np.empty((0, 0, 0))
         triangles = []
         for _ in range(count):
             if self.binary:

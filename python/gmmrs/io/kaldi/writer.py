@@ -58,26 +58,26 @@ class Writer:
         self.write(struct.pack("<BH", 0xFE, value) if self.binary else b"%d " % value)
 
     def number(self, value: float, double: bool = False) -> None:
-        stored = _stored([value], double)
+        array = stored([value], double)
         if self.binary:
-            self.write(bytes([stored.itemsize]) + stored.tobytes())
+            self.write(bytes([array.itemsize]) + array.tobytes())
         else:
-            self.text(_digits(stored))
+            self.text(_digits(array))
 
     def vector(self, values: ArrayLike, double: bool = False) -> None:
-        stored = _stored(values, double)
+        array = stored(values, double)
         if self.binary:
-            self._raw(b"V", stored.shape, stored)
+            self._raw(b"V", array.shape, array)
         else:
-            self.text(f" [ {_digits(stored)}]\n")
+            self.text(f" [ {_digits(array)}]\n")
 
     def matrix(self, values: ArrayLike, double: bool = False) -> None:
-        stored = _stored(values, double)
+        array = stored(values, double)
         if self.binary:
             # Kaldi's reader insists that an empty matrix has neither rows nor columns.
-            self._raw(b"M", stored.shape if stored.size else (0, 0), stored)
-        elif stored.size:
-            self.text(" [" + "".join(f"\n  {_digits(row)}" for row in stored) + "]\n")
+            self._raw(b"M", array.shape if array.size else (0, 0), array)
+        elif array.size:
+            self.text(" [" + "".join(f"\n  {_digits(row)}" for row in array) + "]\n")
         else:
             self.text(" [ ]\n")
 
@@ -85,20 +85,20 @@ class Writer:
         """The lower triangle of each of a stack of matrices."""
         size = matrices.shape[-1]
         rows, columns = np.tril_indices(size)
-        for triangle in _stored(matrices[:, rows, columns], double):
+        for triangle in stored(matrices[:, rows, columns], double):
             if self.binary:
                 self._raw(b"P", (size,), triangle)
             else:
                 lines = np.split(triangle, np.cumsum(np.arange(1, size)))
                 self.text("[\n" + "\n".join(map(_digits, lines)) + "]\n")
 
-    def _raw(self, kind: bytes, sizes: tuple[int, ...], stored: Floats) -> None:
-        width = b"F" if stored.itemsize == 4 else b"D"
+    def _raw(self, kind: bytes, sizes: tuple[int, ...], array: Floats) -> None:
+        width = b"F" if array.itemsize == 4 else b"D"
         self.write(width + kind + b" " + b"".join(struct.pack("<bi", 4, size) for size in sizes))
-        self.write(stored.reshape(-1).view(np.uint8).data)
+        self.write(array.reshape(-1).view(np.uint8).data)
 
 
-def _stored(values: ArrayLike, double: bool) -> Floats:
+def stored(values: ArrayLike, double: bool = False) -> Floats:
     dtype = np.dtype("<f8" if double else "<f4")
     if isinstance(values, np.ndarray) and values.dtype == dtype:
         return np.ascontiguousarray(values)

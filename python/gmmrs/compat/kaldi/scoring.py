@@ -1,0 +1,123 @@
+"""The programs that write something for each frame under one mixture."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+
+from ..._arrays import Floats, Indices, Ragged, as_count
+from ...io.kaldi.values import GSELECT, NUMBER, POSTERIOR, VECTOR, FrameLists, Kind
+from ...models import Gmm, build
+from .files import Features, Frames, as_ragged, table
+from .job import Job
+from .mixtures import read_mixture
+
+
+def write_each(
+    features: Features, output: str, kind: Kind[Any], work: Callable[[Frames], Any]
+) -> int:
+    with table(output, kind) as write:
+        for frames, values in features.map(work):
+            for key, value in frames.cut(values):
+                write(key, value)
+    return features.finish()
+
+
+def frame_likes(job: Job, model: str, feats: str, output: str) -> int:
+    gmm = read_mixture(job, model)
+    features = Features(job, feats, gmm.n_features, gselect=(job.gselect, GSELECT))
+    mean: Kind[Any] = NUMBER._replace(
+        write=lambda writer, scores: NUMBER.write(
+            writer, np.sum(scores, dtype=float) / max(np.size(scores), 1)
+        )
+    )
+
+    def score(frames: Frames) -> Floats:
+        return gmm.log_likelihood(frames.rows, selection=frames.selection)
+
+    return write_each(features, output, mean if job.average else VECTOR, score)
+
+
+def gselect(job: Job, model: str, feats: str, output: str) -> int:
+    gmm = read_mixture(job, model)
+    features = Features(job, feats, gmm.n_features, gselect=(job.gselect, GSELECT))
+    best = _Ranker(gmm, job.n)
+    likes = table(job.write_likes, NUMBER) if job.write_likes else nullcontext()
+    with likes as write_like:
+
+        def select(frames: Frames) -> FrameLists:
+            lists = best(frames.rows, frames.selection)
+            if write_like:
+                scores = gmm.log_likelihood(frames.rows, selection=as_ragged(lists))
+                for key, own in frames.cut(scores):
+                    write_like(key, own.sum(dtype=float))
+            return lists
+
+        return write_each(features, output, GSELECT, select)
+
+
+class _Ranker:
+    """Lists the best components. Kaldi breaks ties the other way, so it ranks a reversed model."""
+
+    def __init__(self, gmm: Gmm, n: int) -> None:
+        self._last, self._n = gmm.n_components - 1, min(as_count(n, "--n"), gmm.n_components)
+        self._reversed = Gmm._wrap(build(gmm.covariance, None, *(p[::-1] for p in gmm._parameters)))
+
+    def __call__(self, rows: Floats, among: Ragged | None = None) -> FrameLists:
+        if among is None:
+            best = self._reversed.top_components(rows, self._n)
+            lengths = np.full(len(rows), self._n, np.int32)
+        else:
+            if (
+                among.components.size
+                and not 0 <= among.components.min() <= among.components.max() <= self._last
+            ):
+                raise ValueError(f"--gselect lists a component outside 0 to {self._last}")
+            flipped = among._replace(components=self._last - among.components)
+            best, offsets = self._reversed.top_components(rows, self._n, selection=flipped)
+            lengths = np.diff(offsets).astype(np.int32)
+        return FrameLists(lengths, np.subtract(self._last, best.ravel(), dtype=np.int32))
+
+
+def get_post(job: Job, model: str, feats: str, output: str) -> int:
+    gmm = read_mixture(job, model)
+    features, best = Features(job, feats, gmm.n_features), _Ranker(gmm, job.n)
+    features.skips_wrong_width = True
+
+    def posteriors(frames: Frames) -> FrameLists:
+        lists = best(frames.rows)
+        shares = gmm.posteriors(frames.rows, selection=lists.indices.reshape(len(lists), -1))
+        if job.min_post <= 0:
+            return FrameLists(lists.lengths, lists.indices, shares.ravel())
+        shares[:, 1:] *= shares[:, 1:] > job.min_post * shares[:, :1]
+        shares[:, 1:] *= shares[:, 1:] >= job.min_post * shares.sum(axis=1, keepdims=True)
+        return _rescaled(lists, shares.ravel())
+
+    return write_each(features, output, POSTERIOR, posteriors)
+
+
+def gselect_to_post(job: Job, model: str, feats: str, gselect: str, output: str) -> int:
+    gmm = read_mixture(job, model)
+    features = Features(job, feats, gmm.n_features, gselect=(gselect, GSELECT))
+
+    def posteriors(frames: Frames) -> FrameLists:
+        lists = frames.sides["gselect"]
+        shares = gmm.posteriors(frames.rows, selection=as_ragged(lists)).astype(np.float32)
+        # A frame keeps its best entry, however small.
+        least = np.minimum(np.maximum.reduceat(shares, _starts(lists)), np.float32(job.min_post))
+        return _rescaled(lists, shares * (shares >= np.repeat(least, lists.lengths)))
+
+    return write_each(features, output, POSTERIOR, posteriors)
+
+
+def _starts(lists: FrameLists) -> Indices:
+    return as_ragged(lists).offsets[:-1]
+
+
+def _rescaled(lists: FrameLists, shares: Floats) -> FrameLists:
+    """The entries whose share is not zero, with each frame's shares summing to 1."""
+    kept, starts = shares > 0, _starts(lists)
+    lengths = np.add.reduceat(kept, starts, dtype=np.int32)
+    totals = np.repeat(np.add.reduceat(shares, starts), lengths)
+    return FrameLists(lengths, lists.indices[kept], shares[kept] / totals)
