@@ -35,6 +35,12 @@ fn get_num_threads() -> usize {
     parallel::num_threads()
 }
 
+/// Keeps this thread's calls from using other threads, or lets them again.
+#[pyfunction]
+fn work_alone(alone: bool) {
+    parallel::work_alone(alone)
+}
+
 /// The instruction set in use: "avx512", "avx2", "neon" or "portable".
 #[pyfunction]
 fn simd_level() -> &'static str {
@@ -62,6 +68,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(set_num_threads, module)?)?;
     module.add_function(wrap_pyfunction!(get_num_threads, module)?)?;
+    module.add_function(wrap_pyfunction!(work_alone, module)?)?;
     module.add_function(wrap_pyfunction!(simd_level, module)?)?;
     module.add_function(wrap_pyfunction!(set_simd_cap, module)?)?;
     acoustic::register(module)?;

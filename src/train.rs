@@ -1,5 +1,6 @@
 //! Fitting, with its settings read from a `gmmrs.Trainer`.
 
+use gmmrs_core::estimate::Report;
 use gmmrs_core::stats::Totals;
 use gmmrs_core::train::{History, Init, Sample, Source, Trainer};
 use gmmrs_core::{Gmm, Result, Stats};
@@ -55,6 +56,7 @@ impl SettingsArg {
             search,
             restarts,
             seed,
+            saved: Vec::new(),
         })
     }
 }
@@ -123,6 +125,20 @@ fn fields(history: History) -> Fields {
     (log_likelihood, valid_log_likelihood, converged, repairs(report), moves, bic)
 }
 
+fn history(
+    (log_likelihood, valid_log_likelihood, converged, repairs, moves, bic): Fields,
+) -> History {
+    let (starved, removed, floored) = repairs;
+    History {
+        log_likelihood,
+        valid_log_likelihood,
+        converged,
+        report: Report { starved, removed, floored },
+        moves,
+        bic,
+    }
+}
+
 #[pyfunction]
 fn fit(
     py: Python,
@@ -130,8 +146,10 @@ fn fit(
     source: Object,
     valid: Option<Object>,
     observer: Option<Py<PyAny>>,
+    saved: Vec<(PyGmm, Fields)>,
 ) -> PyResult<(PyGmm, Fields)> {
-    let trainer = settings.parse()?;
+    let saved = saved.into_iter().map(|(model, fields)| (model.0, history(fields))).collect();
+    let trainer = Trainer { saved, ..settings.parse()? };
     let mut observe = |history: &History, model: &Gmm| {
         let Some(observer) = &observer else { return Ok(false) };
         let arguments = (PyGmm(model.clone()), fields(history.clone()));

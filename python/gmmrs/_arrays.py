@@ -21,6 +21,11 @@ Array = TypeVar("Array", bound=NDArray[Any])
 _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
 
+def is_lazy(values: object) -> bool:
+    """Whether `values` is a Dask collection."""
+    return hasattr(values, "__dask_graph__")
+
+
 def as_floats(values: ArrayLike, name: str) -> Floats:
     """`values` as aligned float32 if they are float32, else as float64. Floats are not copied."""
     if hasattr(values, "toarray"):

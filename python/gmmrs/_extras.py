@@ -1,10 +1,15 @@
 """Optional dependencies, imported only by the features that need them."""
 
+import shlex
 from importlib import import_module
 from types import ModuleType
 
 # Where the name to install is not the name to import.
-_DISTRIBUTIONS = {"sklearn": "scikit-learn"}
+_DISTRIBUTIONS = {
+    "sklearn": "scikit-learn",
+    "dask": "dask[complete]",
+    "distributed": "dask[complete]",
+}
 
 
 def require(module: str, extra: str) -> ModuleType:
@@ -18,7 +23,7 @@ def require(module: str, extra: str) -> ModuleType:
             raise
         name = _DISTRIBUTIONS.get(package, package)
         raise ModuleNotFoundError(
-            f"this needs {name}, which is not installed: run `pip install {name}`, "
+            f"this needs {name}, which is not installed: run `pip install {shlex.quote(name)}`, "
             f'or `pip install ".[{extra}]"` in a clone of gmmrs',
             name=package,
         ) from None

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arrays import Complexes, Doubles, Floats, as_complex, as_rows, frozen, paired
+from ._arrays import Complexes, Doubles, Floats, as_complex, as_rows, frozen, is_lazy, paired
 from .models import Gmm, build, normalised
 
 _TIMES_I = np.array([[0, -1], [1, 0]])
@@ -92,4 +92,4 @@ class ComplexGmm(Gmm):
 
     def mahalanobis(self, x: ArrayLike) -> Floats:
         """√((z − μ)ᴴ C⁻¹ (z − μ)) of each row and component: (N, K)."""
-        return super().mahalanobis(x) * math.sqrt(0.5)
+        return super().mahalanobis(x) * (1.0 if is_lazy(x) else math.sqrt(0.5))

@@ -58,7 +58,7 @@ class History:
             {int(k): float(value) for k, value in bic},
         )
 
-    def _fields(self) -> list[Any]:
-        repairs = [self.repairs.starved, self.repairs.removed, list(self.repairs.floored.items())]
+    def _fields(self) -> tuple[Any, ...]:
+        repairs = (self.repairs.starved, self.repairs.removed, list(self.repairs.floored.items()))
         curves = [self.log_likelihood, self.valid_log_likelihood]
-        return [*curves, self.converged, repairs, self.moves, list(self.bic.items())]
+        return (*curves, self.converged, repairs, self.moves, list(self.bic.items()))

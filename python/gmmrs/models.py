@@ -1,7 +1,7 @@
 """The models. They never change once built, so any number of threads can share one."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self, cast, overload
 
@@ -25,6 +25,7 @@ from ._arrays import (
     as_seed,
     as_selection,
     frozen,
+    is_lazy,
 )
 from .history import History
 from .io import Record, Saveable
@@ -33,6 +34,7 @@ from .update import Prior
 
 if TYPE_CHECKING:
     from .sources import DataLike
+    from .sources.passes import Source
 
 # Admits weights that were stored in float32 or typed to four places.
 _WEIGHT_SUM_TOLERANCE = 1e-3
@@ -46,10 +48,12 @@ class Gmm(Saveable):
     """What `DiagGmm` and `FullGmm` share: K weighted Gaussians in D dimensions.
 
     Rows `x` are any real array-like of shape (N, D). float32 rows give float32 results, and all
-    others float64. A `selection` limits each row to its own list of components.
+    others float64. A data frame's columns are picked by name, and a Dask collection gives a lazy
+    result. A `selection` limits each row to its own list of components.
     """
 
     is_complex = False
+    _ARRAYS = ("weights", "means", "covariances")
 
     _native: _core.Gmm
     _history: History | None
@@ -81,10 +85,24 @@ class Gmm(Saveable):
         return cast(Self, self._wrap(native, self._feature_names))
 
     def _rows(self, x: ArrayLike, width: int | None = None) -> Floats:
-        """`x` as the core takes it. This and the next two differ for a complex model."""
-        return as_rows(x, width or self._width)
+        """`x` as the core takes it, with the model's columns or with `width` of them."""
+        return as_rows(
+            self._own_columns(x) if self._feature_names and not width else x, width or self._width
+        )
+
+    def _own_columns(self, x: Any) -> Any:
+        """The model's columns of a table, picked by name. Anything else stays as it is."""
+        from .sources.columns import Choice, is_frame
+
+        return Choice(names=self._feature_names).rows(x)[0] if is_frame(x) else x
+
+    def _lazily(self, method: Callable[[Any], Any], x: Any) -> Any:
+        from .sources.cluster import lazily
+
+        return lazily(method, self, x)
 
     def _from_real(self, rows: Floats) -> Any:
+        """The inverse of `_rows`, for which a complex model has work to do."""
         return rows
 
     def _real_columns(self, columns: list[int]) -> list[int]:
@@ -149,6 +167,8 @@ class Gmm(Saveable):
 
     def log_likelihood(self, x: ArrayLike, *, selection: SelectionLike | None = None) -> Floats:
         """ln Σₖ wₖ N(x | μₖ, Σₖ) of each row: (N,)."""
+        if is_lazy(x) and selection is None:
+            return cast(Floats, self._lazily(self.log_likelihood, x))
         lists = None if selection is None else as_selection(selection)
         return self._native.log_likelihood(self._rows(x), lists)
 
@@ -156,20 +176,28 @@ class Gmm(Saveable):
         self, x: ArrayLike, *, selection: SelectionLike | None = None
     ) -> Floats:
         """ln wₖ N(x | μₖ, Σₖ), weight included: (N, K), or one value for each listed entry."""
+        if is_lazy(x) and selection is None:
+            return cast(Floats, self._lazily(self.component_log_likelihood, x))
         lists = None if selection is None else as_selection(selection)
         return _by_row(self._native.component_log_likelihood(self._rows(x), lists), lists)
 
     def posteriors(self, x: ArrayLike, *, selection: SelectionLike | None = None) -> Floats:
         """The probability of each component given each row: (N, K), or one for each entry."""
+        if is_lazy(x) and selection is None:
+            return cast(Floats, self._lazily(self.posteriors, x))
         lists = None if selection is None else as_selection(selection)
         return _by_row(self._native.posteriors(self._rows(x), lists), lists)
 
     def mahalanobis(self, x: ArrayLike) -> Floats:
         """The distance, not its square, of each row from each component: (N, K)."""
+        if is_lazy(x):
+            return cast(Floats, self._lazily(self.mahalanobis, x))
         return self._native.mahalanobis(self._rows(x))
 
     def predict(self, x: ArrayLike) -> Indices:
         """The most probable component of each row: (N,)."""
+        if is_lazy(x):
+            return cast(Indices, self._lazily(self.predict, x))
         return self._native.predict(self._rows(x))
 
     @overload
@@ -185,6 +213,8 @@ class Gmm(Saveable):
 
         With a `selection` of lists that differ in length, the result is `Ragged` too.
         """
+        if is_lazy(x) and selection is None:
+            return cast(Indices, self._lazily(lambda rows: self.top_components(rows, n), x))
         if selection is None:
             return self._native.top_components(self._rows(x), as_count(n, "n"))
         lists, n = as_selection(selection), as_count(n, "n")
@@ -195,14 +225,19 @@ class Gmm(Saveable):
         ranks = np.arange(len(ranked)) - np.repeat(offsets[:-1], lengths)
         return Ragged(ranked[ranks < n], np.concatenate([[0], np.minimum(lengths, n).cumsum()]))
 
-    def bic(self, x: ArrayLike) -> float:
+    def bic(self, x: "DataLike") -> float:
         """The Bayesian information criterion on these rows. Lower is better."""
-        log_likelihood, _, rows = self._native.totals((self._rows(x), None))
+        log_likelihood, _, rows = self._source(x).totals(self._native)
         return self.n_parameters * math.log(rows) - 2 * log_likelihood
 
-    def aic(self, x: ArrayLike) -> float:
+    def aic(self, x: "DataLike") -> float:
         """The Akaike information criterion on these rows. Lower is better."""
-        return 2 * self.n_parameters - 2 * self._native.totals((self._rows(x), None))[0]
+        return 2 * self.n_parameters - 2 * self._source(x).totals(self._native)[0]
+
+    def _source(self, x: "DataLike", weights: ArrayLike | None = None) -> "Source":
+        from .sources import open_source
+
+        return open_source(x, weights, like=self)
 
     @overload
     def sample(
@@ -223,12 +258,14 @@ class Gmm(Saveable):
 
     def accumulate(
         self,
-        x: ArrayLike,
+        x: Any,
         weights: ArrayLike | None = None,
         *,
         selection: SelectionLike | None = None,
     ) -> Stats:
-        """The E-step: the statistics of the rows under this model."""
+        """The E-step: the statistics of the rows, which may be any data that `Trainer` takes."""
+        if type(x) is not np.ndarray and selection is None:
+            return Stats._wrap(self._source(x, weights).accumulate(self._native))
         lists = None if selection is None else as_selection(selection)
         data = as_data(self._rows(x), weights)
         return Stats._wrap(self._native.accumulate(data, lists))
@@ -321,13 +358,12 @@ class Gmm(Saveable):
             "feature_names": self._feature_names,
             "history": self._history and self._history._fields(),
         }
-        names = ("weights", "means", "covariances")
-        return Record(fields, dict(zip(names, self._parameters, strict=True)))
+        return Record(fields, dict(zip(self._ARRAYS, self._parameters, strict=True)))
 
     @classmethod
     def _from_record(cls, record: Record) -> Self:
         fields, arrays = record
-        parameters = (arrays[name] for name in ("weights", "means", "covariances"))
+        parameters = (arrays[name] for name in cls._ARRAYS)
         native = build(fields["covariance"], fields["blocks"], *parameters)
         history = fields["history"] and History._from_fields(fields["history"])
         return cast(Self, cls._wrap(native, fields["feature_names"], history or None))

@@ -5,7 +5,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from numpy.typing import ArrayLike
 
@@ -13,11 +13,16 @@ from . import _core
 from ._arrays import as_count, as_seed
 from .errors import FitWarning
 from .history import History
+from .io import PathLike
 from .models import DiagGmm, FullGmm, Gmm, as_structure
 from .online import DECAY, Stream
 from .sources import DataLike, open_source
+from .sources.passes import Source
 from .stats import Stats
 from .update import Prior, UpdateRule
+
+if TYPE_CHECKING:
+    from .checkpoint import Checkpoint
 
 _MOST_SIZES = 10_000
 
@@ -59,6 +64,7 @@ class Trainer:
         accelerate: Whether to take longer steps than EM does. By default, unless `tol` is given.
         search: Whether to try split-and-merge moves. By default, unless `tol` or a model is given.
         callback: Gets the model, with its `history`, after each iteration. True stops the fit.
+        checkpoint: A file to save to after each iteration, and to go on from if it exists.
         progress: Whether to show a progress bar. By default, if standard error is a terminal.
     """
 
@@ -81,6 +87,7 @@ class Trainer:
         accelerate: bool | None = None,
         search: bool | None = None,
         callback: Callback | None = None,
+        checkpoint: PathLike | None = None,
         progress: bool | None = None,
     ) -> None:
         if not isinstance(init, str | Gmm):
@@ -89,7 +96,7 @@ class Trainer:
             raise ValueError(f"tol must be at least 0, not {tol}")
         self._start = init if isinstance(init, Gmm) else None
         self._covariance, self._blocks, self._seed = covariance, blocks, seed
-        self._callback, self._progress = callback, progress
+        self._callback, self._checkpoint, self._progress = callback, checkpoint, progress
         self._stream = Stream(self._start)
         rule = UpdateRule(
             update=update,
@@ -120,12 +127,25 @@ class Trainer:
         structure = self._structure(self._start, source.is_complex)
         settings = self._settings._replace(seed=as_seed(self._seed), structure=structure)
 
+        checkpoint = self._open_checkpoint(settings, source)
+        saved = [
+            (gmm._native, (gmm.history or History())._fields())
+            for gmm in (checkpoint.attempts if checkpoint else [])
+        ]
+
         def wrap(native: _core.Gmm, fields: Any) -> DiagGmm | FullGmm:
             return Gmm._wrap(native, source.feature_names, History._from_fields(fields))
 
         with self._watching() as watch, source.locating():
-            observer = None if watch is None else lambda *state: watch(wrap(*state))
-            gmm = wrap(*_core.fit(settings, source.for_core(), held_out, observer))
+
+            def observe(native: _core.Gmm, fields: Any) -> bool | None:
+                latest = wrap(native, fields)
+                if checkpoint:
+                    checkpoint.save(latest)
+                return watch(latest) if watch else None
+
+            observer = observe if watch or checkpoint else None
+            gmm = wrap(*_core.fit(settings, source.for_core(), held_out, observer, saved))
         for message in self._doubts(gmm.history or History()):
             warnings.warn(message, FitWarning, stacklevel=2)
         return gmm
@@ -156,6 +176,16 @@ class Trainer:
             return model._native.structure
         covariance = "diag" if self._covariance is None else self._covariance
         return as_structure(covariance, self._blocks, model.is_complex if model else is_complex)
+
+    def _open_checkpoint(self, settings: _Settings, source: Source) -> "Checkpoint | None":
+        if self._checkpoint is None:
+            return None
+        from .checkpoint import Checkpoint
+
+        # A fit may go on with a higher limit.
+        start = settings.init if self._start is None else self._start.means.tobytes()
+        fixed = [*settings._replace(init="", max_iter=0, seed=0), start, self._seed]
+        return Checkpoint(self._checkpoint, repr(fixed), source)
 
     @contextmanager
     def _watching(self) -> Iterator[Callback | None]:

@@ -21,6 +21,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 static THREADS: AtomicUsize = AtomicUsize::new(0);
 static POOL: ArcSwapOption<Pool> = ArcSwapOption::const_empty();
 static INTERRUPT_CHECK: OnceLock<fn() -> Result<()>> = OnceLock::new();
+thread_local!(static ALONE: Cell<bool> = const { Cell::new(false) });
 
 /// Sets how many threads one call may use, the caller's included.
 pub fn set_num_threads(threads: usize) -> Result<()> {
@@ -37,6 +38,11 @@ pub fn num_threads() -> usize {
         THREADS.store(std::thread::available_parallelism().map_or(1, usize::from), SeqCst);
     }
     THREADS.load(SeqCst)
+}
+
+/// Keeps this thread's calls off the pool, for a caller whose other cores have work already.
+pub fn work_alone(alone: bool) {
+    ALONE.set(alone);
 }
 
 /// Installs a function that long calls poll on their calling thread. Its error ends the call.
@@ -67,7 +73,7 @@ struct Lease(Arc<Pool>);
 impl Lease {
     fn try_acquire() -> Option<Self> {
         let (process, helpers) = (std::process::id(), num_threads() - 1);
-        if helpers == 0 {
+        if helpers == 0 || ALONE.get() {
             return None;
         }
         let pool = match POOL.load_full() {

@@ -1,12 +1,16 @@
 """`gmmrs train` and `gmmrs adapt`."""
 
+import itertools
 import os
+from collections import deque
+from contextlib import nullcontext
 from typing import Any
 
 import click
 
 import gmmrs
 
+from .._extras import require
 from .common import check_output, data_options, load_gmm
 
 _METHODS = ("kmeans++", "lbg", "split", "random")
@@ -77,6 +81,10 @@ _weights = click.option("--weights", metavar="FILE", help="A weight for each row
 @data_options
 @_weights
 @click.option("--valid", metavar="DATA", help="Held-out rows, whose likelihood is recorded.")
+@click.option(
+    "--checkpoint", metavar="FILE", help="Save here after each iteration, and resume from here."
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Have this Dask cluster's workers read DATA.")
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress and no summary.")
 def train(
     data: tuple[str, ...],
@@ -85,6 +93,7 @@ def train(
     init: str,
     weights: str | None,
     valid: str | None,
+    scheduler: str | None,
     quiet: bool,
     **settings: Any,
 ) -> None:
@@ -95,16 +104,32 @@ def train(
       gmmrs train train.npy -k 256 -o ubm.gmm
       gmmrs train points.npy -k 2:32 --covariance full -o best.gmm
       gmmrs train more.npy --init ubm.gmm -o refined.gmm
+      gmmrs train table.csv --columns x,y -k 3 -o points.gmm
     """
     if init in _METHODS and settings["n_components"] is None:
         raise click.UsageError("give the number of components with -k, or a model with --init")
     if init not in _METHODS and not os.path.exists(init):
         raise click.UsageError(f"--init takes {', '.join(_METHODS)} or a model file, not {init!r}")
     check_output(output, [*data, weights, valid])
+    if checkpoint := settings["checkpoint"]:
+        if os.path.realpath(checkpoint) == os.path.realpath(output):
+            raise click.UsageError("--checkpoint and -o need different files")
+        check_output(checkpoint, [*data, weights, valid])
     start = init if init in _METHODS else load_gmm(init)
-    trainer = gmmrs.Trainer(init=start, progress=False if quiet else None, **settings)
+    latest: deque[gmmrs.Gmm] = deque(maxlen=1)
+    trainer = gmmrs.Trainer(
+        init=start, callback=latest.append, progress=False if quiet else None, **settings
+    )
+    rows = gmmrs.Dataset(data, on_cluster=bool(scheduler), **reading)
     held_out = None if valid is None else gmmrs.Dataset(valid, **reading)
-    gmm = trainer.fit(gmmrs.Dataset(data, **reading), _read_weights(weights), held_out)
+    try:
+        with require("distributed", "dask").Client(scheduler) if scheduler else nullcontext():
+            gmm = trainer.fit(rows, _read_weights(weights), held_out)
+    except KeyboardInterrupt:
+        place = (checkpoint or _keep(latest[0], output)) if latest else None
+        news = f"the last complete model is in {place}" if place else "no iteration had finished"
+        click.echo(f"gmmrs: interrupted; {news}", err=True)
+        raise
     gmm.save(output)
     if not quiet and gmm.history and gmm.history.n_iter:
         click.echo(
@@ -164,6 +189,14 @@ def adapt(
         max_iter=max_iter,
     )
     gmm.save(output)
+
+
+def _keep(gmm: "gmmrs.Gmm", output: str) -> str:
+    """Saves an unfinished model beside the output, where it replaces nothing."""
+    stem = output if os.path.isfile(output) or not os.path.exists(output) else "model"
+    names = (f"{stem}.partial{count or ''}" for count in itertools.count())
+    gmm.save(name := next(name for name in names if not os.path.lexists(name)))
+    return name
 
 
 def _read_weights(path: str | None) -> Any:

@@ -2,6 +2,8 @@
 
 import json
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -27,6 +29,7 @@ KINDS = (
 )
 # One metadata key, because safetensors writes several in no fixed order.
 _KEY = "gmmrs"
+_MALFORMED = (LookupError, TypeError, AttributeError, OverflowError, RecursionError)
 
 
 def recognises(head: bytes) -> bool:
@@ -35,7 +38,26 @@ def recognises(head: bytes) -> bool:
 
 def encode(value: Saveable) -> bytes:
     kind = next(cls.__name__ for cls in type(value).__mro__ if cls.__name__ in KINDS)
-    record = value._to_record()
+    return encode_record(kind, value._to_record())
+
+
+def decode(data: bytes) -> Saveable:
+    name, record = decode_record(data)
+    kind: type[Saveable] = getattr(gmmrs, name)
+    with malformed(name):
+        return kind._from_record(record)
+
+
+@contextmanager
+def malformed(kind: str) -> Iterator[None]:
+    """Explains the errors of a record that lacks a part, or has one of the wrong type."""
+    try:
+        yield
+    except _MALFORMED as error:
+        raise ValueError(f"the file does not describe a {kind} ({error!r})") from None
+
+
+def encode_record(kind: str, record: Record) -> bytes:
     # safetensors writes an array's memory as it lies.
     arrays = {name: np.asarray(array, order="C") for name, array in record.arrays.items()}
     description = {"version": VERSION, "kind": kind, "fields": record.fields}
@@ -43,7 +65,7 @@ def encode(value: Saveable) -> bytes:
     return safetensors.numpy.save(arrays, {_KEY: json.dumps(description)})
 
 
-def decode(data: bytes) -> Saveable:
+def decode_record(data: bytes) -> tuple[str, Record]:
     try:
         arrays = safetensors.numpy.load(data)
         header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
@@ -57,14 +79,7 @@ def decode(data: bytes) -> Saveable:
         raise ValueError("the checksum does not match; the file was altered after it was saved")
     if description.get("kind") not in KINDS:
         raise ValueError(f"the file holds a {description.get('kind')}; upgrade gmmrs to read it")
-    kind: type[Saveable] = getattr(gmmrs, description["kind"])
-    try:
-        return kind._from_record(Record(description["fields"], arrays))
-    except _MALFORMED as error:
-        raise ValueError(f"the file does not describe a {kind.__name__} ({error!r})") from None
-
-
-_MALFORMED = (LookupError, TypeError, AttributeError, OverflowError, RecursionError)
+    return description["kind"], Record(description.get("fields"), arrays)
 
 
 def _checksum(description: dict[str, Any], arrays: dict[str, Any]) -> str:

@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeAlias, Union
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .._arrays import Floats, as_count
+from .._arrays import Floats, as_count, is_lazy
 from .binary import MAX_WIDTH, Layout
 from .blocks import Batch, Block, Input, batches, read_ahead
 from .columns import Choice, Names, is_frame
@@ -43,6 +43,7 @@ class Dataset:
         dim: The number of columns of files of raw floats.
         dtype: The type of their numbers.
         allow_commands: Whether to run the shell commands that a Kaldi specifier or scp file names.
+        on_cluster: Whether Dask's workers read the files during a fit, and not this process.
     """
 
     def __init__(
@@ -53,6 +54,7 @@ class Dataset:
         dim: int | None = None,
         dtype: DTypeLike = "float32",
         allow_commands: bool = False,
+        on_cluster: bool = False,
     ) -> None:
         if columns is not None:
             columns = [columns] if isinstance(columns, int | str) else list(columns)
@@ -61,9 +63,19 @@ class Dataset:
         if isinstance(data, Dataset):
             self._inputs: list[Input] = data._inputs
             self._columns: Sequence[int | str] | None = columns or data._columns
+            self._lazy: Any = data._lazy
+            on_cluster = on_cluster or data._on_cluster
         else:
+            self._lazy = data if is_lazy(data) else None
             options = FileOptions(None if dim is None else _raw(dim, dtype), allow_commands)
             self._inputs, self._columns = _inputs(data, options), columns
+        self._on_cluster: bool = on_cluster or self._lazy is not None
+
+    @classmethod
+    def _of(cls, inputs: list[Input]) -> "Dataset":
+        dataset = cls([])
+        dataset._inputs = inputs
+        return dataset
 
     def read(self, like: HasColumns | None = None) -> Floats:
         """All the rows as one array."""
@@ -90,7 +102,8 @@ class Dataset:
     def _batches(self, like: HasColumns | None) -> Iterator[Batch]:
         joined = batches(self._blocks(like))
         # A thread that waits on a pipe could not be stopped, and a generator may be tied to ours.
-        return read_ahead(joined) if self._rereadable else joined
+        in_files = self._rereadable and not isinstance(self._inputs[0], Matrix)
+        return read_ahead(joined) if in_files else joined
 
     def _choice(self, like: HasColumns | None) -> Choice:
         if like is None:

@@ -4,6 +4,7 @@ import itertools
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from functools import reduce
 from typing import TypeVar
 
 import numpy as np
@@ -22,37 +23,12 @@ Totals = tuple[float, float, int]
 T = TypeVar("T")
 
 
-class Source:
-    """Implements `_core.Callbacks` for rows on this machine."""
+class Passes:
+    """The sums of a pass over some batches of rows, which `batches` gives anew each time."""
 
-    def __init__(self, dataset: Dataset, weights: ArrayLike | None, like: HasColumns | None):
-        self._weights = None if weights is None else as_weights(weights)
-        self._held: Batch | None = None
+    def __init__(self, batches: Callable[[], Iterable[Batch]], weights: Doubles | None) -> None:
+        self._batches, self._weights = batches, weights
         self._n_rows: int | None = None
-        self._batches: Callable[[], Iterable[Batch]]
-        blocks, first, size = dataset._blocks(like), [], 0
-        for block in blocks:
-            first.append(block)
-            size += block.rows.nbytes + 256
-            # A lone array is in memory already, whatever its size.
-            if size > MEMORY_BYTES and len(first) > 1:
-                break
-        else:
-            self._held = Batch.of(first)
-            self._batches, self._n_rows = [self._held].copy, len(self._held.rows)
-        leader = next(block for block in reversed(first) if len(block.rows))
-        self.n_features: int = leader.rows.shape[1]
-        self.is_complex = leader.rows.dtype.kind == "c"
-        self.feature_names = (like and like.feature_names) or leader.names
-        if self._held is None and dataset._rereadable:
-            self._batches = lambda: dataset._batches(like)
-            files = [each for each in dataset._inputs if isinstance(each, MatrixFile)]
-            if len(files) == len(dataset._inputs):
-                self._n_rows = sum(len(file.span) for file in files)
-        elif self._held is None:
-            self._batches = _Spool(batches(itertools.chain(_drained(first), blocks))).batches
-        if self._weights is not None and len(self._weights) != self.n_rows:
-            raise ValueError(f"there are {len(self._weights)} weights for {self.n_rows} rows")
 
     @property
     def n_rows(self) -> int:
@@ -60,35 +36,20 @@ class Source:
             self._n_rows = sum(len(batch.rows) for batch in self._batches())
         return self._n_rows
 
-    def for_core(self) -> "Data | Source":
-        """Rows in memory need no calls back into Python. Use the result inside `locating`."""
-        return self if self._held is None else (paired(self._held.rows), self._weights)
-
-    def locating(self) -> AbstractContextManager[None]:
-        return nullcontext() if self._held is None else self._held.locating()
-
     def accumulate(self, model: _core.Gmm) -> _core.Stats:
-        total = _core.Stats.empty(model)
-        for stats in self._each(lambda data, _: model.accumulate(data, None)):
-            total = total.plus(stats)
-        return total
+        return reduce(_core.Stats.plus, self._each(lambda data, _: model.accumulate(data, None)))
 
     def totals(self, model: _core.Gmm) -> Totals:
         return add_totals(self._each(lambda data, _: model.totals(data)))
 
-    def sample(self, size: int, seed: int) -> Data:
-        """The very rows that the core would draw from one array."""
-        if self._weights is None:
-            return self.take(_core.sample_rows(self.n_rows, size, seed))
-        eligible = np.flatnonzero(self._weights)
-        return self.take(eligible[_core.sample_rows(len(eligible), size, seed)])
-
     def take(self, picks: Indices) -> Data:
-        """The rows at these rising positions."""
+        """The rows at these rising positions among those whose weight is not zero."""
+        if self._weights is not None:
+            picks = np.flatnonzero(self._weights)[picks]
 
         def gather(data: Data, start: int) -> Data:
             low, high = np.searchsorted(picks, [start, start + len(data[0])])
-            return take_checked(data, picks[low:high] - start)
+            return _take_checked(data, picks[low:high] - start)
 
         return join(list(self._each(gather)))
 
@@ -105,6 +66,50 @@ class Source:
         if self._n_rows not in (None, start):
             raise ValueError(f"the data changed from {self._n_rows} to {start} rows during the fit")
         self._n_rows = start
+
+
+class Source(Passes):
+    """Implements `_core.Callbacks` for rows on this machine."""
+
+    def __init__(self, dataset: Dataset, weights: ArrayLike | None, like: HasColumns | None):
+        super().__init__(
+            lambda: dataset._batches(like), None if weights is None else _as_weights(weights)
+        )
+        self._held: Batch | None = None
+        blocks, first, size = dataset._blocks(like), [], 0
+        for block in blocks:
+            first.append(block)
+            size += block.rows.nbytes + 256
+            # A lone array is in memory already, whatever its size.
+            if size > MEMORY_BYTES and len(first) > 1:
+                break
+        else:
+            self._held = Batch.of(first)
+            self._batches, self._n_rows = [self._held].copy, len(self._held.rows)
+        leader = next(block for block in reversed(first) if len(block.rows))
+        self.n_features: int = leader.rows.shape[1]
+        self.is_complex = leader.rows.dtype.kind == "c"
+        self.feature_names = (like and like.feature_names) or leader.names
+        if self._held is None and dataset._rereadable:
+            files = [each for each in dataset._inputs if isinstance(each, MatrixFile)]
+            if len(files) == len(dataset._inputs):
+                self._n_rows = sum(len(file.span) for file in files)
+        elif self._held is None:
+            self._batches = _Spool(batches(itertools.chain(_drained(first), blocks))).batches
+        if self._weights is not None and len(self._weights) != self.n_rows:
+            raise ValueError(f"there are {len(self._weights)} weights for {self.n_rows} rows")
+
+    def for_core(self) -> "Data | Source":
+        """Rows in memory need no calls back into Python. Use the result inside `locating`."""
+        return self if self._held is None else (paired(self._held.rows), self._weights)
+
+    def locating(self) -> AbstractContextManager[None]:
+        return nullcontext() if self._held is None else self._held.locating()
+
+    def sample(self, size: int, seed: int) -> Data:
+        """The very rows that the core would draw from one array."""
+        count = self.n_rows if self._weights is None else int(np.count_nonzero(self._weights))
+        return self.take(_core.sample_rows(count, size, seed))
 
 
 class _Spool:
@@ -140,7 +145,7 @@ class _Spool:
             yield Batch(rows, spans)
 
 
-def as_weights(weights: ArrayLike) -> Doubles:
+def _as_weights(weights: ArrayLike) -> Doubles:
     """One weight a row, from a vector or from a list with a vector for each utterance."""
     if isinstance(weights, list | tuple) and weights and np.ndim(weights[0]) == 1:
         return np.concatenate([as_doubles(part, "weights", 1) for part in weights])
@@ -152,7 +157,7 @@ def add_totals(parts: Iterable[Totals]) -> Totals:
     return log_likelihood, weight, rows
 
 
-def take_checked(data: Data, picks: Indices) -> Data:
+def _take_checked(data: Data, picks: Indices) -> Data:
     """Some rows. A fault among them is reported under its number in `data`."""
     rows, weights = data
     taken = rows[picks], None if weights is None else weights[picks]

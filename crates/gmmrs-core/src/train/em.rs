@@ -41,17 +41,18 @@ impl<'a> Em<'a> {
     }
 
     pub fn run(&self, start: Gmm, rule: &mut UpdateRule) -> Result<(Gmm, History)> {
-        self.run_observed(start, rule, &mut |_, _| Ok(false))
+        self.resume(start, History::default(), rule, &mut |_, _| Ok(false))
     }
 
-    pub fn run_observed(
+    /// Goes on from the model that `history` led to.
+    pub fn resume(
         &self,
         start: Gmm,
+        mut history: History,
         rule: &mut UpdateRule,
         observer: Observer,
     ) -> Result<(Gmm, History)> {
-        let mut history = History::default();
-        if self.max_iter == 0 {
+        if history.converged || history.log_likelihood.len() >= self.max_iter {
             return Ok((start, history));
         }
         // Extrapolation is judged by the likelihood, which is not what a MAP update raises.

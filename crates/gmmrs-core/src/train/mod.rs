@@ -65,6 +65,8 @@ pub struct Trainer {
     pub search: bool,
     pub restarts: usize,
     pub seed: u64,
+    /// How far an interrupted fit got with each size and restart, in their order.
+    pub saved: Vec<(Gmm, History)>,
 }
 
 type Fit = (Gmm, History);
@@ -95,6 +97,7 @@ impl Trainer {
             if !self.search {
                 return self.finish(
                     em,
+                    0,
                     start.with_structure(&self.structure)?,
                     &self.rule.floors,
                     observer,
@@ -121,7 +124,7 @@ impl Trainer {
     ) -> Result<Fit> {
         let only = self.n_components.len() == 1 && self.restarts == 1;
         let (mut best, mut curve, mut smaller) = (None::<(f64, Fit)>, Vec::new(), None);
-        'sizes: for &k in &self.n_components {
+        'sizes: for (size, &k) in self.n_components.iter().enumerate() {
             let mut own = None::<(f64, Gmm)>;
             for restart in 0..self.restarts {
                 let from = smaller.take().filter(|_| restart == 0 && self.search);
@@ -130,7 +133,9 @@ impl Trainer {
                 let mut watch = |history: &History, model: &Gmm| {
                     observer(history, model).inspect(|&stop| stopped = stop)
                 };
-                let (model, history) = self.finish(em, start, &starter.rule.floors, &mut watch)?;
+                let attempt = size * self.restarts + restart;
+                let (model, history) =
+                    self.finish(em, attempt, start, &starter.rule.floors, &mut watch)?;
                 let bic = if only { 0.0 } else { bic(&model, em.source)? };
                 if own.as_ref().is_none_or(|(least, _)| bic < *least) {
                     own = Some((bic, model.clone()));
@@ -182,13 +187,22 @@ impl Trainer {
         Ok((if free { sorted(&model)? } else { model }, moves))
     }
 
-    /// EM on all the rows.
-    fn finish(&self, em: Em, start: Gmm, floors: &Floors, observer: Observer) -> Result<Fit> {
+    /// EM on all the rows, from `start` or from where this attempt was interrupted.
+    fn finish(
+        &self,
+        em: Em,
+        attempt: usize,
+        start: Gmm,
+        floors: &Floors,
+        observer: Observer,
+    ) -> Result<Fit> {
         let mut rule = UpdateRule { floors: floors.clone(), ..self.rule.clone() };
         if let Some(prior) = &mut rule.prior {
             prior.model.get_or_insert_with(|| start.clone());
         }
-        em.run_observed(start, &mut rule, observer)
+        let (model, history) =
+            self.saved.get(attempt).cloned().unwrap_or((start, History::default()));
+        em.resume(model, history, &mut rule, observer)
     }
 
     /// Rows enough to place `k` components, and more where that is cheap, to catch small clusters.

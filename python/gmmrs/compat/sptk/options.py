@@ -93,7 +93,8 @@ def _value(flag: str, option: Option, text: str) -> Any:
     try:
         if option.read is None:
             return True
-        return list(map(option.read, text.split("\0"))) if option.extra_words else option.read(text)
+        values = [option.read(word) for word in text.split("\0")]
+        return values if option.extra_words else values[0]
     except (ValueError, OverflowError) as error:
         raise ValueError(f"the argument for the {flag} option {error}") from None
 

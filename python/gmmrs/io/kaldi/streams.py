@@ -75,7 +75,8 @@ def open_output(name: str, *, allow_commands: bool = False) -> Iterator[BinaryIO
 def _pipe(name: str, allowed: bool, reading: bool) -> Iterator[BinaryIO]:
     if not allowed:
         raise ValueError(
-            f"'{name}' is a shell command, and running commands from file names is not allowed here"
+            f"'{name}' is a shell command, which runs only with --allow-commands "
+            "(allow_commands=True in Python)"
         )
     if reading:
         process = subprocess.Popen(name[:-1], shell=True, stdout=subprocess.PIPE, bufsize=0)
