@@ -3,7 +3,7 @@
 use gmmrs_core::estimate::Report;
 use gmmrs_core::stats::Totals;
 use gmmrs_core::train::{History, Init, Sample, Source, Trainer};
-use gmmrs_core::{Gmm, Result, Stats};
+use gmmrs_core::{Gmm, OwnedData, Result, Stats};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
@@ -92,14 +92,24 @@ impl Source for Callbacks {
     }
 
     fn sample(&self, size: usize, seed: u64) -> Result<Sample<'_>> {
-        let drawn = self.call(|object| {
-            let drawn: DataArg = object.call_method1("sample", (size, seed))?.extract()?;
-            let data = drawn.view()?;
-            Ok(data.select(&(0..data.rows.count()).collect::<Vec<_>>()))
-        })?;
-        drawn.view().rows.check_finite()?;
-        Ok(Sample::Drawn(drawn))
+        self.call(|object| copied(object.call_method1("sample", (size, seed))?)).map(Sample::Drawn)
     }
+
+    fn least_likely(&self, model: &Gmm, limit: f64, n: usize) -> Result<OwnedData> {
+        self.call(|object| {
+            copied(object.call_method1("least_likely", (PyGmm(model.clone()), limit, n))?)
+        })
+    }
+
+    fn n_rows(&self) -> Result<usize> {
+        self.call(|object| object.getattr("n_weighted")?.extract())
+    }
+}
+
+fn copied(data: Object) -> PyResult<OwnedData> {
+    let data: DataArg = data.extract()?;
+    let data = data.view()?;
+    Ok(data.select(&(0..data.rows.count()).collect::<Vec<_>>()))
 }
 
 /// Calls `job` with rows in memory, given as a (rows, weights) pair, or with [`Callbacks`].

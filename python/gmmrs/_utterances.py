@@ -64,10 +64,3 @@ def names(batch: Batch) -> list[str]:
 def packed(batch: Batch) -> Packed:
     """The frames, and the row at which each utterance starts and the last one ends."""
     return as_rows(batch.rows), [0, *accumulate(length for _, length in batch.spans)]
-
-
-def some(items: Iterable[str], most: int = 5) -> str:
-    """The first few of some names, for a message."""
-    listed = list(items)
-    rest = f" and {len(listed) - most} more" if len(listed) > most else ""
-    return ", ".join(listed[:most]) + rest

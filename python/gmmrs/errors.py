@@ -1,6 +1,6 @@
 """The exception and the warning that gmmrs adds to Python's own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 # What bad input or a bad environment raises. A command reports these without a traceback.
@@ -36,3 +36,10 @@ def describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename is not None:
         return f"{error.filename}: {error.strerror}"
     return " ".join(str(error).split("\n")) or type(error).__name__
+
+
+def some(items: Iterable[str], most: int = 5) -> str:
+    """The first few of some names, for a message."""
+    listed = list(items)
+    rest = f" and {len(listed) - most} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + rest

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 
 from . import _core
 from ._arrays import Doubles, Indices, as_count, as_doubles, as_rows, as_seed, frozen
-from ._utterances import Named, batches, distinct, joined, named, names, packed, some
+from ._utterances import Named, batches, distinct, joined, named, names, packed
 from .acoustic import AmDiagGmm
+from .errors import some
 from .io import Record, Saveable
 from .sources import DataLike
 

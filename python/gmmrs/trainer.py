@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from . import _core
 from ._arrays import as_count, as_seed
-from .errors import FitWarning
+from .errors import FitWarning, some
 from .history import History
 from .io import PathLike
 from .models import DiagGmm, FullGmm, Gmm, as_structure
@@ -146,7 +146,7 @@ class Trainer:
 
             observer = observe if watch or checkpoint else None
             gmm = wrap(*_core.fit(settings, source.for_core(), held_out, observer, saved))
-        for message in self._doubts(gmm.history or History()):
+        for message in self._doubts(gmm, gmm.history or History()):
             warnings.warn(message, FitWarning, stacklevel=2)
         return gmm
 
@@ -209,12 +209,15 @@ class Trainer:
 
             yield advance
 
-    def _doubts(self, history: History) -> Iterator[str]:
-        settings, starved = self._settings, history.repairs.starved
-        if starved and settings.rule.prior is None:
+    def _doubts(self, gmm: Gmm, history: History) -> Iterator[str]:
+        settings, firsts = self._settings, dict[bytes, int]()
+        places = (
+            b"".join(p[k].tobytes() for p in gmm._parameters[1:]) for k in range(gmm.n_components)
+        )
+        twins = [k for k, place in enumerate(places) if firsts.setdefault(place, k) != k]
+        if (idle := sorted({*history.repairs.starved, *twins})) and settings.rule.prior is None:
             yield (
-                f"no rows were left for component{'s' * (len(starved) > 1)} "
-                f"{', '.join(map(str, starved[:10]))}{', ...' * (len(starved) > 10)}; "
+                f"no rows of their own were left for components {some(map(str, idle), 10)}; "
                 "the data may have fewer distinct rows than the model has components"
             )
         # With tol=0 the user has asked for exactly max_iter iterations.

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 
 from . import _core
 from ._arrays import Doubles, as_count, as_doubles, as_floats, frozen
-from ._utterances import Named, batches, distinct, joined, named, names, packed, some
-from .errors import about
+from ._utterances import Named, batches, distinct, joined, named, names, packed
+from .errors import about, some
 from .io import Record, Saveable
 from .models import Gmm
 from .sources import DataLike, Dataset

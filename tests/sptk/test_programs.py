@@ -116,7 +116,7 @@ def test_a_starved_component_stays_where_it_was(run):
     start = DiagGmm([0.5, 0.5], [[0, 0], [1e4, 1e4]], [[1, 1], [2, 3]])
     values, messages = run("gmm -l 2 -k 2 -U m", model=start)
     assert values[5:].tolist() == [1e-5, 1e4, 1e4, 2, 3]
-    assert "warning" in messages and "component 1" in messages
+    assert "warning" in messages and "components 1" in messages
 
 
 @pytest.mark.parametrize("scale", [1, 1000])

@@ -186,8 +186,8 @@ impl<'a> From<Rows<'a>> for Data<'a> {
 
 #[derive(Clone, Debug)]
 pub struct OwnedData {
-    rows: OwnedRows,
-    weights: Option<Vec<f64>>,
+    pub(crate) rows: OwnedRows,
+    pub(crate) weights: Option<Vec<f64>>,
 }
 
 impl OwnedData {

@@ -82,7 +82,7 @@ def best_fit(estimator: Any, data: Data, resumed: Resumed | None = None) -> Gmm:
 
 def warn_about(estimator: Any, gmm: Gmm) -> None:
     history = history_of(gmm)
-    messages = list(Trainer._doubts(make_trainer(estimator), replace(history, converged=True)))
+    messages = list(Trainer._doubts(make_trainer(estimator), gmm, replace(history, converged=True)))
     if not history.converged and estimator.max_iter > 0:
         messages.append(_NOT_CONVERGED)
     for message in messages:

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ from .binary import MatrixFile
 from .columns import Names
 from .dataset import Dataset, HasColumns
 from .files import Pipe
-from .passes import Passes, Source, Totals, add_totals, join
+from .passes import Passes, Source, Totals, add_totals, join, lowest
 
 dask, da = require("dask", "dask"), require("dask.array", "dask")
 
@@ -56,7 +56,7 @@ class ClusterSource(Source):
             self._eligible = dask.compute(*map(dask.delayed(np.count_nonzero), self._shares))
 
     def accumulate(self, model: _core.Gmm) -> _core.Stats:
-        level = self._tasks(_accumulate, [dask.delayed(Gmm._wrap(model))] * len(self._parts))
+        level = self._on_model(_accumulate, model)
         while len(level) > 1:
             groups = (level[i : i + _FAN_IN] for i in range(0, len(level), _FAN_IN))
             level = [dask.delayed(reduce)(operator.add, group) for group in groups]
@@ -64,8 +64,7 @@ class ClusterSource(Source):
         return total._native
 
     def totals(self, model: _core.Gmm) -> Totals:
-        models = [dask.delayed(Gmm._wrap(model))] * len(self._parts)
-        return add_totals(dask.compute(*self._tasks(_totals, models)))
+        return add_totals(dask.compute(*self._on_model(_totals, model)))
 
     def sample(self, size: int, seed: int) -> Data:
         starts = np.cumsum([0, *self._eligible])
@@ -73,6 +72,17 @@ class ClusterSource(Source):
         parts = np.split(picks, np.searchsorted(picks, starts[1:-1]))
         own = [part - start for part, start in zip(parts, starts, strict=False)]
         return join(list(dask.compute(*self._tasks(_take, own))))
+
+    def least_likely(self, model: _core.Gmm, limit: float, n: int) -> Data:
+        parts = self._on_model(partial(_least_likely, limit=limit, n=n), model)
+        return lowest(model, join(list(dask.compute(*parts))), limit, n)
+
+    @property
+    def n_weighted(self) -> int:
+        return sum(self._eligible)
+
+    def _on_model(self, work: Callable[[Passes, Gmm], Any], model: _core.Gmm) -> list[Any]:
+        return self._tasks(work, [dask.delayed(Gmm._wrap(model))] * len(self._parts))
 
     def _tasks(self, work: Callable[[Passes, Any], Any], arguments: Sequence[Any]) -> list[Any]:
         starts = accumulate(self._counts[:-1], initial=0)
@@ -182,6 +192,10 @@ def _accumulate(passes: Passes, gmm: Gmm) -> Stats:
 
 def _totals(passes: Passes, gmm: Gmm) -> Totals:
     return passes.totals(gmm._native)
+
+
+def _least_likely(passes: Passes, gmm: Gmm, limit: float, n: int) -> Data:
+    return passes.least_likely(gmm._native, limit, n)
 
 
 def _take(passes: Passes, picks: Indices) -> Data:

@@ -42,6 +42,10 @@ class Passes:
     def totals(self, model: _core.Gmm) -> Totals:
         return add_totals(self._each(lambda data, _: model.totals(data)))
 
+    def least_likely(self, model: _core.Gmm, limit: float, n: int) -> Data:
+        parts = self._each(lambda data, _: lowest(model, data, limit, n))
+        return reduce(lambda found, more: lowest(model, join([found, more]), limit, n), parts)
+
     def take(self, picks: Indices) -> Data:
         """The rows at these rising positions among those whose weight is not zero."""
         if self._weights is not None:
@@ -108,8 +112,12 @@ class Source(Passes):
 
     def sample(self, size: int, seed: int) -> Data:
         """The very rows that the core would draw from one array."""
-        count = self.n_rows if self._weights is None else int(np.count_nonzero(self._weights))
-        return self.take(_core.sample_rows(count, size, seed))
+        return self.take(_core.sample_rows(self.n_weighted, size, seed))
+
+    @property
+    def n_weighted(self) -> int:
+        """How many rows have a weight above zero."""
+        return self.n_rows if self._weights is None else int(np.count_nonzero(self._weights))
 
 
 class _Spool:
@@ -166,6 +174,10 @@ def _take_checked(data: Data, picks: Indices) -> Data:
     except ValueError:
         _core.check_data(data)
     return taken
+
+
+def lowest(model: _core.Gmm, data: Data, limit: float, n: int) -> Data:
+    return _take_checked(data, np.array(_core.least_likely(model, data, limit, n), np.int64))
 
 
 def join(parts: list[Data]) -> Data:

@@ -12,6 +12,7 @@ mod seeding;
 mod source;
 mod start;
 mod stopping;
+mod strays;
 
 use rand::Rng;
 
@@ -21,6 +22,7 @@ pub use rough::RoughStart;
 pub use scales::Scales;
 pub use source::{Sample, Source, sample_rows};
 pub use start::Starter;
+pub use strays::least_likely;
 
 use crate::estimate::{Floors, UpdateRule};
 use crate::model::check_size;
@@ -109,8 +111,14 @@ impl Trainer {
         let rows = sample.data().rows.count();
         ensure!(rows > 0, "the data has no rows with a weight above zero");
         ensure!(rows >= largest, "{rows} rows are too few for {largest} components");
-        let starter =
-            Starter::new(sample.data(), self.structure.clone(), self.rule.floors.clone())?;
+        let extended =
+            strays::with_strays(source, sample.data(), &mut random_stream(self.seed, 1))?;
+        let (data, strays) =
+            extended.as_ref().map_or((sample.data(), 0), |(all, n)| (all.view(), *n));
+        let starter = Starter {
+            strays,
+            ..Starter::new(data, self.structure.clone(), self.rule.floors.clone())?
+        };
         self.choose(em, starter, &mut random, observer)
     }
 

@@ -1,5 +1,6 @@
 //! Where the EM loop gets its statistics.
 
+use super::least_likely;
 use crate::stats::Totals;
 use crate::{Data, Gmm, OwnedData, Result, Stats, random_stream};
 
@@ -14,6 +15,12 @@ pub trait Source {
 
     /// `size` rows drawn evenly from those with weight, or all of them if there are no more.
     fn sample(&self, size: usize, seed: u64) -> Result<Sample<'_>>;
+
+    /// The rows that [`least_likely`] picks.
+    fn least_likely(&self, model: &Gmm, limit: f64, n: usize) -> Result<OwnedData>;
+
+    /// How many rows have weight.
+    fn n_rows(&self) -> Result<usize>;
 }
 
 /// The rising positions of a sample of `count` rows. Every source draws the same ones.
@@ -69,5 +76,13 @@ impl Source for Data<'_> {
         // A fault is reported under its row number in the source, not in the sample.
         sample.data().rows.check_finite().or_else(|_| self.rows.check_finite())?;
         Ok(sample)
+    }
+
+    fn least_likely(&self, model: &Gmm, limit: f64, n: usize) -> Result<OwnedData> {
+        Ok(self.select(&least_likely(model, *self, limit, n)?))
+    }
+
+    fn n_rows(&self) -> Result<usize> {
+        Ok(self.totals().1)
     }
 }

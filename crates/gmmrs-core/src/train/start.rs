@@ -3,7 +3,7 @@
 use ndarray::Array2;
 use rand::Rng;
 
-use super::{Codebook, Lbg, Scales, Source, seeding};
+use super::{Codebook, Lbg, Scales, sample_rows, seeding};
 use crate::estimate::{Floors, UpdateRule};
 use crate::linalg::{self, add_scaled};
 use crate::{Data, Gmm, Layout, Random, Result, Selection, Stats, Structure};
@@ -20,20 +20,25 @@ pub struct Starter<'a> {
     pub structure: Structure,
     /// A maximum-likelihood rule with the fit's floors.
     pub rule: UpdateRule,
+    /// How many rows at the end of the data are too rare for a smaller sample to leave out.
+    pub strays: usize,
 }
 
 impl<'a> Starter<'a> {
     pub fn new(data: Data<'a>, structure: Structure, floors: Floors) -> Result<Self> {
         let rule = UpdateRule { floors, ..UpdateRule::default() };
-        Ok(Self { data, scales: Scales::of(data.rows)?, structure, rule })
+        Ok(Self { data, scales: Scales::of(data.rows)?, structure, rule, strays: 0 })
     }
 
     /// The clusters that k-means finds from a k-means++ seeding.
     pub fn kmeans(&mut self, k: usize, random: &mut Random) -> Result<Gmm> {
-        let few = self.data.sample((SEEDING_ROWS.0 * k).max(SEEDING_ROWS.1), random.next_u64())?;
-        let chosen = seeding::spread_rows(few.data(), &self.scales, k, random)?;
+        let (count, size) = (self.data.rows.count(), (SEEDING_ROWS.0 * k).max(SEEDING_ROWS.1));
+        let mut picks = sample_rows(count - self.strays, size, random.next_u64());
+        picks.extend(count - self.strays..count);
+        let chosen =
+            seeding::spread_rows(self.data.select(&picks).view(), &self.scales, k, random)?;
         let mut centres = linalg::stack(
-            chosen.iter().map(|&row| few.data().rows.row(row)),
+            chosen.iter().map(|&row| self.data.rows.row(picks[row])),
             self.data.rows.width(),
         );
         let mut labels = self.nearest(&centres)?;
