@@ -28,7 +28,7 @@ def simulate(frequencies=257, frames=1000, channels=6, seed=0):
 
 
 def mvdr(stft, masks):
-    """The filter of each frequency, (frequencies, channels), that keeps the first channel's speech."""
+    """Filters of shape (frequencies, channels) that keep the first channel's speech."""
     y = stft.transpose(1, 0, 2)
     speech, noise = (
         (y * m[:, None]) @ y.conj().swapaxes(1, 2) / m.sum(1)[:, None, None] for m in masks

@@ -188,7 +188,9 @@ def test_shims(cli, tmp_path):
     for _ in range(2):
         cli("shims", folder)
     environment = {**os.environ, "PATH": f"{folder}{os.pathsep}{os.environ['PATH']}"}
-    mean = subprocess.check_output("gmm -l 2 -k 1".split(), input=ROWS.tobytes(), env=environment)
+    mean = subprocess.check_output(
+        ["gmm", "-l", "2", "-k", "1"], input=ROWS.tobytes(), env=environment
+    )
     np.testing.assert_allclose(np.frombuffer(mean)[1:3], ROWS.mean(0))
     (folder / "gmm").unlink()
     (folder / "vc").write_text("mine")
