@@ -194,7 +194,7 @@ def test_saving_and_pickling(covariance, tmp_path):
 
 
 def test_a_saved_file_still_opens():
-    verifier = gmmrs.load(Path(__file__).parents[1] / "fixtures" / "verifier.gmm")
+    verifier = gmmrs.load(Path(__file__).parents[1] / "fixtures" / "version-1" / "Verifier.gmm")
     assert verifier.speakers == ("a", "b")
     assert verifier.ubm.weights.tolist() == [0.25, 0.75]
     assert verifier.ubm.means.tolist() == [[0], [4]]

@@ -1,0 +1,107 @@
+"""Damaged files give a valid object or a ValueError. GMMRS_FUZZ_ROUNDS makes the run long."""
+
+import json
+import os
+import random
+import re
+import struct
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import gmmrs
+import oracle
+from gmmrs.io import Record, native, sptk
+from gmmrs.io.kaldi import objects
+
+ROUNDS = int(os.environ.get("GMMRS_FUZZ_ROUNDS", "300"))
+FILES = sorted((Path(__file__).parents[1] / "fixtures" / "version-1").iterdir())
+WORDS = [b"-1", b"0", b"2147483647", b"1e39", b"nan", b"inf", b"9" * 30, b"[", b"]", b"\n", b"<"]
+NUMBERS = [struct.pack("<i", n) for n in (-1, 0, 1, 2, 2**31 - 1, -(2**31), 2**20)]
+NUMBERS += [
+    struct.pack(kind, x) for kind in ("<f", "<d") for x in (np.nan, np.inf, 1e38, -1, 1e-44)
+]
+VALUES = [None, True, -1, 0, 2**70, 1e308, np.nan, "", "full", [], [[]], [0], [2**40], ["a"], {}]
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def mutated(data, rng):
+    for _ in range(rng.randint(1, 3)):
+        at, number = rng.randrange(len(data) + 1), rng.choice(NUMBERS)
+        word = rng.choice([*re.finditer(rb"\S+", data), re.match(b"", data)])
+        data = rng.choice(
+            [
+                data[:at] + data[at + rng.choice([1, 4, 9, 10**6]) :],
+                data[:at] + rng.randbytes(1) + data[at + 1 :],
+                data[:at] + number + data[at + len(number) :],
+                data[:at] + data[rng.randrange(len(data) + 1) :][:40] + data[at:],
+                data[: word.start()] + rng.choice(WORDS) + data[word.end() :],
+            ]
+        )
+    return data
+
+
+def check(decode, *arguments):
+    try:
+        value = decode(*arguments)
+    except ValueError as error:
+        assert str(error)
+        return
+    assert type(native.decode(native.encode(value))) is type(value)
+    repr(value)
+    if isinstance(value, gmmrs.Gmm | gmmrs.AmDiagGmm):
+        with suppress(gmmrs.RowError):
+            assert np.isfinite(value.log_likelihood(np.zeros((1, value.n_features)))).all()
+
+
+@pytest.mark.parametrize("binary", [True, False])
+@pytest.mark.parametrize(
+    "path",
+    [f for f in FILES if f.stem not in ("ComplexGmm", "GmmHmm", "Verifier")],
+    ids=lambda f: f.stem,
+)
+def test_kaldi_objects(path, binary):
+    data, rng = objects.encode(gmmrs.load(path), binary), random.Random(0)
+    for _ in range(ROUNDS):
+        check(objects.decode, mutated(data, rng))
+
+
+@pytest.mark.parametrize("covariance", ["diag", "full"])
+def test_sptk_models(covariance):
+    data, rng = sptk.encode(oracle.random_gmm(0, 3, 2, covariance)), random.Random(0)
+    for _ in range(5 * ROUNDS):
+        check(sptk.decode, mutated(data, rng), rng.choice([1, 2, 2, 2, 3, 2**31]))
+
+
+def mutated_field(value, rng):
+    if not (isinstance(value, dict | list) and value) or rng.random() < 0.15:
+        return rng.choice(VALUES)
+    key = rng.choice(list(value)) if isinstance(value, dict) else rng.randrange(len(value))
+    if rng.random() < 0.1:
+        del value[key]
+    else:
+        value[key] = mutated_field(value[key], rng)
+    return value
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
+def test_native_files_with_a_right_checksum(path):
+    (kind, record), rng = native.decode_record(path.read_bytes()), random.Random(0)
+    for _ in range(ROUNDS):
+        fields, arrays = json.loads(json.dumps(record.fields)), dict(record.arrays)
+        if rng.random() < 0.5:
+            fields = mutated_field(fields, rng)
+        else:
+            array = arrays[name := rng.choice(sorted(arrays))]
+            extreme = array.astype(float)
+            extreme.flat[rng.randrange(array.size)] = rng.choice([np.nan, -1, 0, 1e300, 2**40])
+            shapes = [array[1:], array[:0], array[None], array.T, array.ravel(), np.array(1.0)]
+            with np.errstate(invalid="ignore"):
+                types = [array.astype("uint8"), extreme.astype(array.dtype), extreme]
+            arrays[name] = rng.choice(shapes + 2 * types)
+        named = kind if rng.random() < 0.9 else rng.choice(native.KINDS)
+        check(native.decode, native.encode_record(named, Record(fields, arrays)))
+        check(native.decode, mutated(path.read_bytes(), rng))
