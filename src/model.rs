@@ -180,11 +180,7 @@ impl PyGmm {
     ) -> PyResult<PyStats> {
         let (data, selection) =
             (data.view()?, selection.as_ref().map(SelectionArg::view).transpose()?);
-        let stats = run(py, || match selection {
-            None => self.0.accumulate(data),
-            Some(selection) => self.0.accumulate_selected(data, selection),
-        });
-        stats.map(PyStats)
+        run(py, || self.0.accumulate(data, selection).map(PyStats))
     }
 
     fn sample<'py>(

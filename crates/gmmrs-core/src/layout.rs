@@ -69,14 +69,6 @@ impl Layout {
         }
     }
 
-    /// The inverse of a lower triangular factor.
-    pub fn invert_factor(self, factor: &[f64], d: usize) -> Vec<f64> {
-        match self {
-            Self::Diagonal => factor.iter().map(|v| v.recip()).collect(),
-            Self::Full => linalg::invert_lower(factor, d),
-        }
-    }
-
     /// Each row of a lower triangular factor: its first stored column and its values from there
     /// up to the diagonal.
     pub fn factor_rows(self, factor: &[f64], d: usize) -> impl Iterator<Item = (usize, &[f64])> {

@@ -77,11 +77,11 @@ impl Gmm {
 
     fn top_stats(&self, rows: Rows, top: Option<usize>) -> Result<Stats> {
         let Some(top) = top.filter(|&top| top < self.n_components()) else {
-            return self.accumulate(rows.into());
+            return self.accumulate(rows.into(), None);
         };
         let mut best = vec![0; rows.count() * top];
         self.top_components(rows, top, &mut best)?;
-        self.accumulate_selected(rows.into(), Selection::uniform(&best, top)?)
+        self.accumulate(rows.into(), Some(Selection::uniform(&best, top)?))
     }
 
     /// A rough count of CPU cycles to score this many rows.

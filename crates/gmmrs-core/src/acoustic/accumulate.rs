@@ -44,7 +44,7 @@ impl AmDiagGmm {
                 weighted.then(|| entries.iter().zip(&rows).map(weight).collect());
             let gathered = data.rows.select(&rows);
             let stats = Data::new(gathered.view(), weights.as_deref())
-                .and_then(|own| self.pdfs[pdf].accumulate(own));
+                .and_then(|own| self.pdfs[pdf].accumulate(own, None));
             Ok((pdf, stats.map_err(|error| error.renumbered(|row| rows[row]))?))
         };
         let means = self.pdfs.iter().flat_map(|pdf| (0..pdf.n_components()).map(|k| pdf.mean(k)));

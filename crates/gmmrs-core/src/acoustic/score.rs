@@ -72,7 +72,7 @@ impl AmDiagGmm {
         let mut table = zeros::<T>(group.pooled.n_components() * STRIP);
         let (table, mut by_row) = (table.as_chunks_mut().0, vec![O::zero(); own * STRIP]);
         for (strip, out) in cut(range, STRIP).zip(out.chunks_mut(STRIP * width)) {
-            scorer.score_strip(strip.clone(), table)?;
+            scorer.score_strip(strip.clone(), None, table)?;
             // Each total overwrites a score that has been used.
             for (slot, pdf) in group.pdfs.clone().enumerate() {
                 let scores = &table[self.offsets[pdf] - first..self.offsets[pdf + 1] - first];

@@ -21,7 +21,7 @@ pub fn score<T: Real, S: Simd>(
     constants: &[T],
     table: &mut [Lanes<T>],
 ) {
-    let difference = |x: Vector<T, S>, [a, b]: [T; 2]| x.mul_add(a, b);
+    let difference = |x: Vector<T, S>, terms: &[T; 2]| x.mul_add(terms[0], terms[1]);
     sum_squares(simd, strip, terms, table, difference, |k, sum| splat(simd, constants[k]) - sum);
 }
 
@@ -36,16 +36,17 @@ pub fn score_spherical<T: Real, S: Simd>(
     table: &mut [Lanes<T>],
 ) {
     let finish = |k: usize, sum: Vector<T, S>| sum.mul_add(-scales[k], constants[k]);
-    sum_squares(simd, strip, means, table, |x, mean| x - mean, finish);
+    sum_squares(simd, strip, means, table, |x, &mean| x - mean, finish);
 }
 
 #[inline(always)]
-fn sum_squares<T: Real, S: Simd, P: Copy>(
+fn sum_squares<T: Real, S: Simd, P>(
     simd: S,
     strip: &[Lanes<T>],
     terms: &[P],
     table: &mut [Lanes<T>],
-    difference: impl Fn(Vector<T, S>, P) -> Vector<T, S>,
+    // By value, two float32 would pass through an integer register, which costs a third of the speed.
+    difference: impl Fn(Vector<T, S>, &P) -> Vector<T, S>,
     finish: impl Fn(usize, Vector<T, S>) -> Vector<T, S>,
 ) {
     let (d, last) = (strip.len(), table.len() - 1);
@@ -59,7 +60,7 @@ fn sum_squares<T: Real, S: Simd, P: Copy>(
                 for v in 0..VECTORS {
                     let x = load(simd, &strip[j], group * VECTORS + v);
                     for c in 0..2 {
-                        let t = difference(x, terms[c][j]);
+                        let t = difference(x, &terms[c][j]);
                         sums[c][v] = t.mul_add(t, sums[c][v]);
                     }
                 }

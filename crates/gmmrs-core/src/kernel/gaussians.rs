@@ -1,22 +1,19 @@
-//! A set of Gaussians as the kernels see it, and the precision that it can be scored in.
+//! A set of Gaussians as the kernels see it.
 
 use std::f64::consts::{FRAC_1_SQRT_2, PI};
 
 use ndarray::Array2;
 use once_cell::race::OnceBox;
 
-use super::full::Factors;
+use super::few::FewKernel;
 use super::pairs::PairKernel;
-use super::simd::{Both, Buffer, Family, Lanes, Real, padded, zeros};
-use super::{diagonal, full};
+use super::precision::Precision;
+use super::screen::Screen;
+use super::simd::{Both, Buffer, Family, Real, STRIP, padded, zeros};
+use super::strips::StripKernel;
 use crate::layout::log_product;
-use crate::linalg::{self, row};
-use crate::{Error, Layout, Result, RowFault, Rows, parallel, vectorised};
-
-/// Rounding in W x + b grows with the size of its terms, which [`amplification`] measures. These
-/// limits keep a score's error near 1e-4 in float32 and 1e-7 in float64.
-const SINGLE_LIMIT: f64 = 256.0;
-const DOUBLE_LIMIT: f64 = 1e8;
+use crate::linalg::{self, row, sum};
+use crate::{Error, Layout, Result, RowFault, Rows, parallel};
 
 /// Weighted Gaussians in the form `score_k(x) = constants[k] − ‖W_k (x − μ_k)‖²`.
 pub struct Gaussians {
@@ -28,19 +25,11 @@ pub struct Gaussians {
     /// ln w − ½ ln det 2πΣ
     pub constants: Vec<f64>,
     /// Subtracted from every row before anything is squared.
-    centre: Vec<f64>,
+    pub centre: Vec<f64>,
     pub precision: Precision,
-    // Built on first use, and without a lock that a fork could leave held.
+    // These are built on first use, and without a lock that a fork could leave held.
     packed: Both<Lazy>,
-}
-
-/// The cheapest arithmetic that scores a model accurately.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Precision {
-    Single,
-    Double,
-    /// Float64, about each component's own mean.
-    Uncentred,
+    screen: OnceBox<Option<Screen>>,
 }
 
 struct Lazy;
@@ -55,6 +44,7 @@ pub struct Packed<T> {
     pub centre: Buffer<T>,
     pub constants: Vec<T>,
     strips: OnceBox<StripKernel<T>>,
+    few: OnceBox<FewKernel<T>>,
     pairs: OnceBox<PairKernel<T>>,
 }
 
@@ -65,43 +55,16 @@ impl Gaussians {
         means: Array2<f64>,
         covariances: &Array2<f64>,
     ) -> Result<Self> {
-        let (count, d) = means.dim();
-        let tied = (1..count).all(|k| row(covariances, k) == row(covariances, 0));
-        let distinct = if tied { 1 } else { count };
-        let factors = parallel::map(distinct, distinct * layout.factor_cycles(d), |component| {
-            let lower = layout.cholesky(row(covariances, component), d);
-            let mut factor = lower.map(|lower| layout.invert_factor(&lower, d));
-            factor.iter_mut().flatten().for_each(|w| *w *= FRAC_1_SQRT_2);
-            let factor = factor.filter(|factor| factor.iter().all(|w| w.is_finite()));
-            factor.ok_or(Error::NotPositiveDefinite { component })
-        })?;
-        let factors = linalg::stack(factors.iter().cycle().take(count), layout.size(d));
-        let constants = (0..count)
-            .map(|k| {
-                let log_determinant = log_product(layout.variances(row(&factors, k), d));
-                weights[k].ln() + log_determinant - 0.5 * d as f64 * PI.ln()
-            })
-            .collect();
-
-        let median = column_medians(&means);
-        let rounded: Vec<f64> = median.iter().map(|&c| f64::from(c as f32)).collect();
-        let worst = |centre: &[f64]| {
-            let each = (0..count).map(|k| {
-                amplification(layout, row(&means, k), row(covariances, k), row(&factors, k), centre)
-            });
-            each.fold(0.0, |worst, a| if a <= worst { worst } else { a.min(f64::INFINITY) })
+        let (factors, d) = (whitening_factors(layout, covariances, means.ncols())?, means.ncols());
+        let constant = |(k, weight): (usize, &f64)| {
+            let log_determinant = log_product(layout.variances(row(&factors, k), d));
+            weight.ln() + log_determinant - 0.5 * d as f64 * PI.ln()
         };
-        let in_range =
-            |k| layout.variances(row(&factors, k), d).all(|w| (1e-15..1e15).contains(&w));
-        let (precision, centre) = if (0..count).all(in_range) && worst(&rounded) <= SINGLE_LIMIT {
-            (Precision::Single, rounded)
-        } else if worst(&median) <= DOUBLE_LIMIT {
-            (Precision::Double, median)
-        } else {
-            (Precision::Uncentred, vec![0.0; d])
-        };
-        let packed = Both(OnceBox::new(), OnceBox::new());
-        Ok(Self { layout, means, factors, constants, centre, precision, packed })
+        let constants: Vec<f64> = weights.iter().enumerate().map(constant).collect();
+        let (precision, centre) =
+            Precision::choose(layout, weights, [&means, covariances, &factors], &constants);
+        let (packed, screen) = (Both(OnceBox::new(), OnceBox::new()), OnceBox::new());
+        Ok(Self { layout, means, factors, constants, centre, precision, packed, screen })
     }
 
     pub fn count(&self) -> usize {
@@ -118,11 +81,41 @@ impl Gaussians {
     /// score overflows. The [`in_precision`](crate::in_precision) macro is the way to call this.
     pub fn run<R>(&self, rows: &Rows, mut job: impl FnMut(bool) -> Result<R>) -> Result<R> {
         rows.check_shape(self.features())?;
-        let single = matches!(rows, Rows::F32(_)) && self.precision == Precision::Single;
+        let single = matches!((rows, &self.precision), (Rows::F32(_), Precision::Single { .. }));
         match job(single) {
             Err(Error::Row { fault: RowFault::Overflow(_), .. }) if single => job(false),
             outcome => outcome,
         }
+    }
+
+    /// The components whose scores in `T` need [`Self::refine`], in order, each with its reach.
+    pub fn delicate<T>(&self) -> &[(usize, f64)] {
+        match &self.precision {
+            Precision::Single { delicate } if size_of::<T>() == 4 => delicate,
+            _ => &[],
+        }
+    }
+
+    /// Computes a score again in float64 if its row is within a delicate component's reach.
+    #[inline(always)]
+    pub fn refine<T: Real>(
+        &self,
+        rows: &Rows,
+        index: usize,
+        (k, reach): (usize, f64),
+        constants: &[T],
+        score: &mut T,
+    ) {
+        if constants[k] - *score < T::of(reach) {
+            let deviation = linalg::difference(&rows.row(index), row(&self.means, k));
+            let y = self.layout.apply_factor(row(&self.factors, k), &deviation);
+            *score = T::of(constants[k].wide() - sum(y.len(), |j| y[j] * y[j]));
+        }
+    }
+
+    /// Whether scoring so many rows one at a time beats a strip that is partly empty.
+    pub fn are_few(&self, rows: usize) -> bool {
+        rows <= if self.layout == Layout::Diagonal && self.count() >= STRIP { 32 } else { 12 }
     }
 
     /// A rough count of CPU cycles to score one row under one component, in a full strip.
@@ -140,7 +133,8 @@ impl Gaussians {
             let mut centre = zeros(padded::<T>(self.features()));
             centre.iter_mut().zip(&self.centre).for_each(|(slot, &c)| *slot = T::of(c));
             let constants = self.constants.iter().map(|&c| T::of(c)).collect();
-            Box::new(Packed { centre, constants, strips: OnceBox::new(), pairs: OnceBox::new() })
+            let (strips, few, pairs) = (OnceBox::new(), OnceBox::new(), OnceBox::new());
+            Box::new(Packed { centre, constants, strips, few, pairs })
         })
     }
 
@@ -148,9 +142,17 @@ impl Gaussians {
         self.packed().strips.get_or_init(|| Box::new(StripKernel::new(self)))
     }
 
+    pub fn few_kernel<T: Real>(&self) -> &FewKernel<T> {
+        self.packed().few.get_or_init(|| Box::new(FewKernel::new(self)))
+    }
+
     pub fn pair_kernel<T: Real>(&self) -> &PairKernel<T> {
         let packed = self.packed();
         packed.pairs.get_or_init(|| Box::new(PairKernel::new(self, &packed.centre)))
+    }
+
+    pub fn screen(&self) -> Option<&Screen> {
+        self.screen.get_or_init(|| Box::new(Screen::new(self))).as_ref()
     }
 }
 
@@ -170,108 +172,20 @@ macro_rules! in_precision {
     };
 }
 
-/// A median, unlike a mean, is not dragged away from the data by one outlying component.
-fn column_medians(means: &Array2<f64>) -> Vec<f64> {
-    let step = means.nrows().div_ceil(63);
-    let median = |column: ndarray::ArrayView1<f64>| {
-        let mut values: Vec<f64> = column.iter().step_by(step).copied().collect();
-        let middle = values.len() / 2;
-        *values.select_nth_unstable_by(middle, f64::total_cmp).1
-    };
-    means.columns().into_iter().map(median).collect()
-}
-
-/// The root sum of squares of the terms of W (x − centre), for a typical row of one component.
-fn amplification(
-    layout: Layout,
-    mean: &[f64],
-    covariance: &[f64],
-    factor: &[f64],
-    centre: &[f64],
-) -> f64 {
-    let (d, mut sum) = (mean.len(), 0.0);
-    let step = layout.diagonal_step(d);
-    for (first, weights) in layout.factor_rows(factor, d) {
-        for (j, w) in (first..).zip(weights) {
-            sum += (w * (mean[j] - centre[j])).powi(2) + w * covariance[j * step] * w;
-        }
+/// W of each covariance. Diagonal ones must be known to be positive.
+fn whitening_factors(layout: Layout, covariances: &Array2<f64>, d: usize) -> Result<Array2<f64>> {
+    if layout == Layout::Diagonal {
+        return Ok(covariances.mapv(|variance| FRAC_1_SQRT_2 / variance.sqrt()));
     }
-    sum.sqrt()
-}
-
-/// Parameters arranged for strips, in the cheapest form that the covariances allow.
-pub enum StripKernel<T> {
-    Diagonal(Vec<[T; 2]>),
-    Full(Factors<T>),
-    /// Every covariance is a multiple of one matrix, so rows are whitened once for all components.
-    Shared {
-        whitening: Whitening<T>,
-        means: Vec<T>,
-        scales: Vec<T>,
-    },
-}
-
-pub enum Whitening<T> {
-    Diagonal(Vec<T>),
-    Full(Factors<T>),
-}
-
-impl<T: Real> StripKernel<T> {
-    fn new(gaussians: &Gaussians) -> Self {
-        let Gaussians { layout, means, factors, centre, .. } = gaussians;
-        let (count, d) = means.dim();
-        let first = row(factors, 0);
-        let ratio = |k: usize| factors[[k, 0]] / first[0];
-        let proportional = |k| {
-            let mut entries = row(factors, k).iter().zip(first);
-            entries.all(|(w, shared)| (w - ratio(k) * shared).abs() <= 4.0 * f64::EPSILON * w.abs())
-        };
-        let shared =
-            count > 2 && (1..count).all(|k| (1e-6..1e6).contains(&ratio(k)) && proportional(k));
-        let whitened_means = (0..count).flat_map(|k| {
-            let factor = if shared { first } else { row(factors, k) };
-            layout.apply_factor(factor, &linalg::difference(row(means, k), centre))
-        });
-        if shared {
-            let whitening = match layout {
-                Layout::Diagonal => Whitening::Diagonal(first.iter().map(|&w| T::of(w)).collect()),
-                Layout::Full => Whitening::Full(Factors::new(first, &vec![0.0; d], d)),
-            };
-            let scales = (0..count).map(|k| T::of(ratio(k).powi(2))).collect();
-            return Self::Shared { whitening, means: whitened_means.map(T::of).collect(), scales };
-        }
-        let (factors, offsets) =
-            (factors.as_slice().expect("standard layout"), whitened_means.map(|m| -m));
-        match layout {
-            Layout::Diagonal => Self::Diagonal(
-                factors.iter().zip(offsets).map(|(&a, b)| [T::of(a), T::of(b)]).collect(),
-            ),
-            Layout::Full => Self::Full(Factors::new(factors, &offsets.collect::<Vec<_>>(), d)),
-        }
-    }
-
-    /// Fills `table`, one entry a component, from a centred strip. `spare` is another strip.
-    pub fn score(
-        &self,
-        strip: &[Lanes<T>],
-        spare: &mut [Lanes<T>],
-        constants: &[T],
-        table: &mut [Lanes<T>],
-    ) {
-        vectorised!(simd => match self {
-            Self::Diagonal(terms) => diagonal::score(simd, strip, terms, constants, table),
-            Self::Full(factors) => full::score(simd, strip, factors, constants, table),
-            Self::Shared { whitening, means, scales } => {
-                match whitening {
-                    Whitening::Full(factor) => full::transform(simd, strip, factor, 0, spare),
-                    Whitening::Diagonal(factor) => {
-                        for ((out, column), &w) in spare.iter_mut().zip(strip).zip(factor) {
-                            out.iter_mut().zip(column).for_each(|(y, &x)| *y = x * w);
-                        }
-                    }
-                }
-                diagonal::score_spherical(simd, spare, means, scales, constants, table);
-            }
-        });
-    }
+    let count = covariances.nrows();
+    let tied = (1..count).all(|k| row(covariances, k) == row(covariances, 0));
+    let distinct = if tied { 1 } else { count };
+    let factors = parallel::map(distinct, distinct * layout.factor_cycles(d), |component| {
+        let lower = linalg::cholesky(row(covariances, component), d);
+        let mut factor = lower.map(|lower| linalg::invert_lower(&lower, d));
+        factor.iter_mut().flatten().for_each(|w| *w *= FRAC_1_SQRT_2);
+        let factor = factor.filter(|factor| factor.iter().all(|w| w.is_finite()));
+        factor.ok_or(Error::NotPositiveDefinite { component })
+    })?;
+    Ok(linalg::stack(factors.iter().cycle().take(count), layout.size(d)))
 }

@@ -4,16 +4,23 @@
 //! vectorise as well as D = 39 and K = 512. A strip's scores stay in the cache until they have
 //! been used, so no table of all rows by all components ever exists.
 
+pub mod accumulator;
+pub mod dense_sums;
 pub mod diagonal;
+pub mod few;
 pub mod full;
 pub mod gaussians;
 pub mod math;
 pub mod moments;
 pub mod nearest;
 pub mod pairs;
+pub mod precision;
 pub mod scorer;
+pub mod screen;
 pub mod simd;
 pub mod softmax;
+pub mod sparse_sums;
+pub mod strips;
 pub mod top;
 pub mod transpose;
 
@@ -27,14 +34,34 @@ pub fn cut(
     range.clone().step_by(size).map(move |start| start..range.end.min(start + size))
 }
 
-/// The positions of the bits that are set, lowest first.
+/// Appends `entry(lane)` for each bit that is set, lowest first.
+///
+/// It writes four at a time and takes back the excess, because a loop of unforeseeable length
+/// costs more than that.
 #[inline(always)]
-pub fn set_bits(mut bits: u64) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let position = (bits != 0).then(|| bits.trailing_zeros() as usize);
-        bits &= bits.wrapping_sub(1);
-        position
-    })
+pub fn list_lanes<E: Copy>(mut bits: u64, list: &mut Vec<E>, entry: impl Fn(usize) -> E) {
+    let end = list.len() + bits.count_ones() as usize;
+    while bits != 0 {
+        let mut four = [entry(0); 4];
+        for slot in &mut four {
+            *slot = entry(bits.trailing_zeros() as usize % simd::STRIP);
+            bits &= bits.wrapping_sub(1);
+        }
+        list.extend_from_slice(&four);
+    }
+    list.truncate(end);
+}
+
+/// The positions of the words that are not zero, found without a branch.
+#[inline(always)]
+pub fn positions_in_use<'a>(words: &[u64], positions: &'a mut Vec<u32>) -> &'a [u32] {
+    positions.resize(words.len(), 0);
+    let mut count = 0;
+    for (position, &word) in (0..).zip(words) {
+        positions[count] = position;
+        count += usize::from(word != 0);
+    }
+    &positions[..count]
 }
 
 /// How many rows a thread takes at a time. It depends on the job and never on the thread count.

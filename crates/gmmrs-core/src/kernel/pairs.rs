@@ -7,13 +7,34 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::gaussians::Gaussians;
-use super::simd::{Buffer, Real, Vector, lanes, load, padded, splat, store, with_constant, zeros};
+use super::simd::{
+    Buffer, Real, STRIP, Vector, lanes, load, padded, splat, store, with_constant, zeros,
+};
+use super::{list_lanes, positions_in_use};
 use crate::{Layout, linalg, vectorised};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Pair {
     pub row: u32,
     pub component: u32,
+}
+
+/// Scratch space for turning a strip's marks, one bit a lane for each component, into pairs.
+#[derive(Default)]
+pub struct Marks {
+    pub words: Vec<u64>,
+    in_use: Vec<u32>,
+}
+
+impl Marks {
+    /// Sets `pairs` to the marked ones among the first `rows` lanes, by component.
+    pub fn list(&mut self, rows: usize, pairs: &mut Vec<Pair>) {
+        pairs.clear();
+        vectorised!(_ => for &component in positions_in_use(&self.words, &mut self.in_use) {
+            let bits = self.words[component as usize] & u64::MAX >> (STRIP - rows);
+            list_lanes(bits, pairs, |lane| Pair { row: lane as u32, component });
+        });
+    }
 }
 
 /// Means and whitening factors, padded to whole vectors.
@@ -68,7 +89,7 @@ impl<T: Real> PairKernel<T> {
             Layout::Diagonal => {
                 // Zero stands for a width that is not worth unrolling.
                 let vectors = self.features.div_ceil(lanes::<T, _>(simd));
-                with_constant!(if vectors > 5 { 0 } else { vectors }, N in [0, 1, 2, 3, 4, 5] => {
+                with_constant!(if vectors > 10 { 0 } else { vectors }, N in [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10] => {
                     score_diagonal::<T, _, N>(simd, self, rows, pairs, scores)
                 })
             }
@@ -96,8 +117,10 @@ fn score_diagonal<T: Real, S: Simd, const N: usize>(
             let values = &kernel.values[pair.component as usize * 2 * width..];
             let (mean, scale) = (&values[..vectors * len], &values[width..][..vectors * len]);
             let mut own = splat(simd, T::zero());
-            for v in 0..vectors {
-                let t = (load(simd, x, v) - load(simd, mean, v)) * load(simd, scale, v);
+            for ((x, mean), scale) in
+                x.chunks_exact(len).zip(mean.chunks_exact(len)).zip(scale.chunks_exact(len))
+            {
+                let t = (load(simd, x, 0) - load(simd, mean, 0)) * load(simd, scale, 0);
                 own = t.mul_add(t, own);
             }
             *sum = own;

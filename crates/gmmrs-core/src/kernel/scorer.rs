@@ -1,16 +1,15 @@
-//! One thread's means of scoring rows: the kernels and their scratch space.
+//! One thread's means of scoring rows: the choice of kernel, and its scratch space.
 
 use std::ops::Range;
 
-use super::gaussians::{Gaussians, Precision};
+use super::gaussians::Gaussians;
 use super::pairs::{ByComponent, Pair};
+use super::precision::Precision;
+use super::screen::{Features, Need, Screen, affordable_pairs};
 use super::simd::{Buffer, Lanes, Real, STRIP, zeros};
 use super::softmax::maximum;
 use super::transpose::Stage;
 use crate::{Layout, Result, Rows};
-
-/// Up to this many rows, scoring pair by pair beats a strip that is mostly empty.
-pub const FEW_ROWS: usize = 12;
 
 pub struct Scorer<'a, T> {
     gaussians: &'a Gaussians,
@@ -20,6 +19,7 @@ pub struct Scorer<'a, T> {
     stage: Stage<T>,
     strips: Buffer<T>,
     padded: Buffer<T>,
+    features: Features,
     pairs: Vec<Pair>,
     scores: Vec<T>,
     groups: ByComponent,
@@ -34,6 +34,7 @@ impl<'a, T: Real> Scorer<'a, T> {
             stage: Stage::default(),
             strips: zeros(0),
             padded: zeros(0),
+            features: Features::default(),
             pairs: Vec::new(),
             scores: Vec::new(),
             groups: ByComponent::default(),
@@ -42,66 +43,153 @@ impl<'a, T: Real> Scorer<'a, T> {
 
     /// Scores up to 64 rows into `table`, one entry a component, and returns each row's best score.
     ///
-    /// A row with no finite score is an error, which is how NaN and infinity in the data are found
-    /// without a pass of their own.
-    pub fn score_strip(&mut self, range: Range<usize>, table: &mut [Lanes<T>]) -> Result<Lanes<T>> {
-        if self.rows.count() <= FEW_ROWS || self.gaussians.precision == Precision::Uncentred {
-            for (lane, row) in range.clone().enumerate() {
-                let scores = self.score_row(row);
+    /// With a `need`, the scores that it does not ask for may be estimates. A row with no finite
+    /// score is an error, which is how NaN and infinity in the data are found without a pass of
+    /// their own.
+    pub fn score_strip(
+        &mut self,
+        range: Range<usize>,
+        need: Option<Need>,
+        table: &mut [Lanes<T>],
+    ) -> Result<Lanes<T>> {
+        let gaussians = self.gaussians;
+        let top = if gaussians.are_few(self.rows.count())
+            || gaussians.precision == Precision::Uncentred
+        {
+            for (lane, scores) in self.score_rows(range.clone()).enumerate() {
                 table.iter_mut().zip(scores).for_each(|(lanes, score)| lanes[lane] = *score);
             }
+            maximum(table, range.len())
         } else {
-            let d = self.gaussians.features();
-            self.strips.resize(2 * d * STRIP, T::zero());
-            let (strip, spare) = self.strips.as_chunks_mut().0.split_at_mut(d);
-            self.stage.load_strip(
-                &self.rows,
-                range.clone(),
-                &self.gaussians.packed().centre,
-                strip,
-            );
-            self.gaussians.strip_kernel().score(strip, spare, self.constants, table);
-        }
-        let top = maximum(table, range.len());
+            self.load_strip(range.clone());
+            let screened = need.and_then(|need| {
+                self.score_screened(
+                    Screen::if_it_pays::<T>(gaussians, self.rows.count(), need)?,
+                    need,
+                    range.clone(),
+                    table,
+                )
+            });
+            screened.unwrap_or_else(|| self.score_densely(range.clone(), table))
+        };
         check_scores(&self.rows, range.start, &top[..range.len()])?;
         Ok(top)
     }
 
-    /// The scores of one row under every component.
-    pub fn score_row(&mut self, row: usize) -> &mut [T] {
-        self.load(row..row + 1);
-        let count = self.gaussians.count();
-        self.pairs.clear();
-        self.pairs.extend((0..count as u32).map(|component| Pair { row: 0, component }));
-        self.scores.resize(count, T::zero());
-        self.gaussians.pair_kernel().score(
-            &self.padded,
-            &self.pairs,
-            self.constants,
-            &mut self.scores,
-        );
-        &mut self.scores
+    fn score_densely(&mut self, range: Range<usize>, table: &mut [Lanes<T>]) -> Lanes<T> {
+        let gaussians = self.gaussians;
+        let (strip, spare) = self.strips.as_chunks_mut().0.split_at_mut(gaussians.features());
+        gaussians.strip_kernel().score(strip, spare, self.constants, table);
+        for &(k, reach) in gaussians.delicate::<T>() {
+            let scores = table[k].iter_mut().zip(range.clone());
+            scores.for_each(|(score, row)| {
+                gaussians.refine(&self.rows, row, (k, reach), self.constants, score)
+            });
+        }
+        maximum(table, range.len())
+    }
+
+    /// Gives `None` if the screen would leave too many scores to compute one by one.
+    fn score_screened(
+        &mut self,
+        screen: &Screen,
+        need: Need,
+        range: Range<usize>,
+        table: &mut [Lanes<T>],
+    ) -> Option<Lanes<T>> {
+        let strip = (&self.strips.as_chunks().0[..self.gaussians.features()], range.len());
+        let most = (2.0 * affordable_pairs::<T>(self.gaussians)) as usize * STRIP;
+        screen
+            .estimate(strip, (need, most), &mut self.features, table, &mut self.pairs)
+            .then_some(())?;
+        self.score_own_pairs(range.clone());
+        let mut top = [T::neg_infinity(); STRIP];
+        for (pair, &score) in self.pairs.iter().zip(&self.scores) {
+            let lane = pair.row as usize % STRIP;
+            table[pair.component as usize][lane] = score;
+            top[lane] = if score > top[lane] { score } else { top[lane] };
+        }
+        let first = top[0];
+        top[range.len()..].fill(first);
+        Some(top)
+    }
+
+    /// The scores of each of a few rows under every component.
+    pub fn score_rows(&mut self, range: Range<usize>) -> impl Iterator<Item = &mut [T]> {
+        let (gaussians, count) = (self.gaussians, self.gaussians.count());
+        let mut stride = count;
+        if gaussians.layout == Layout::Diagonal && gaussians.precision != Precision::Uncentred {
+            stride = count.next_multiple_of(STRIP);
+            self.load_padded(range.clone());
+            self.scores.resize(range.len() * stride, T::zero());
+            gaussians.few_kernel().score(
+                &self.padded,
+                gaussians.features(),
+                self.constants,
+                &mut self.scores,
+            );
+            for (scores, row) in self.scores.chunks_exact_mut(stride).zip(range) {
+                for &(k, reach) in gaussians.delicate::<T>() {
+                    gaussians.refine(&self.rows, row, (k, reach), self.constants, &mut scores[k]);
+                }
+            }
+        } else {
+            self.pairs.clear();
+            for row in 0..range.len() as u32 {
+                self.pairs.extend((0..count as u32).map(|component| Pair { row, component }));
+            }
+            self.score_own_pairs(range);
+        }
+        self.scores.chunks_exact_mut(stride).map(move |scores| &mut scores[..count])
     }
 
     /// Scores `pairs`, whose rows count from the start of `range`.
     pub fn score_pairs(&mut self, range: Range<usize>, pairs: &[Pair], scores: &mut [T]) {
-        self.load(range);
-        let kernel = self.gaussians.pair_kernel();
+        self.pairs.clear();
         if self.gaussians.layout == Layout::Diagonal {
-            return kernel.score(&self.padded, pairs, self.constants, scores);
+            self.pairs.extend_from_slice(pairs);
+            self.score_own_pairs(range);
+            return scores.copy_from_slice(&self.scores);
         }
         // A full factor is large, so it serves all its rows while it is in the cache.
         self.groups.sort(pairs, self.gaussians.count());
-        self.pairs.clear();
         self.pairs.extend(self.groups.order.iter().map(|&position| pairs[position as usize]));
-        self.scores.resize(pairs.len(), T::zero());
-        kernel.score(&self.padded, &self.pairs, self.constants, &mut self.scores);
+        self.score_own_pairs(range);
         for (&position, &score) in self.groups.order.iter().zip(&self.scores) {
             scores[position as usize] = score;
         }
     }
 
-    fn load(&mut self, range: Range<usize>) {
+    fn score_own_pairs(&mut self, range: Range<usize>) {
+        self.load_padded(range.clone());
+        self.scores.resize(self.pairs.len(), T::zero());
+        let (gaussians, delicate) = (self.gaussians, self.gaussians.delicate::<T>());
+        gaussians.pair_kernel().score(&self.padded, &self.pairs, self.constants, &mut self.scores);
+        if delicate.is_empty() {
+            return;
+        }
+        for (pair, score) in self.pairs.iter().zip(&mut self.scores) {
+            if let Ok(found) =
+                delicate.binary_search_by_key(&(pair.component as usize), |entry| entry.0)
+            {
+                gaussians.refine(
+                    &self.rows,
+                    range.start + pair.row as usize,
+                    delicate[found],
+                    self.constants,
+                    score,
+                );
+            }
+        }
+    }
+
+    fn load_strip(&mut self, range: Range<usize>) {
+        let (d, centre) = (self.gaussians.features(), &self.gaussians.packed().centre);
+        self.strips.resize(2 * d * STRIP, T::zero());
+        self.stage.load_strip(&self.rows, range, centre, &mut self.strips.as_chunks_mut().0[..d]);
+    }
+
+    fn load_padded(&mut self, range: Range<usize>) {
         let centre = &self.gaussians.packed().centre;
         self.padded.resize(range.len() * centre.len(), T::zero());
         self.stage.load_padded(&self.rows, range, centre, &mut self.padded);

@@ -1,64 +1,135 @@
 //! The few best components of each row of a strip.
 
 use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
 
-use super::simd::{Lanes, Real, STRIP, lanes, load, store};
+use super::pairs::{Marks, Pair};
+use super::simd::{Lanes, Real, STRIP, lanes, load, splat, store};
 use super::softmax::maximum;
 use crate::vectorised;
 
+/// Up to this many candidates, counting the better ones of each is faster than sorting.
+const MOST_COUNTED: usize = 256;
+
 /// Scratch space for [`Ranking::rank`].
 pub struct Ranking<T> {
-    /// For each lane, the (score, component) that reach its threshold.
-    candidates: Vec<Vec<(T, u32)>>,
-    leaders: Vec<Lanes<T>>,
+    n: usize,
+    marks: Marks,
+    pairs: Vec<Pair>,
+    /// For each lane, the components that reach its threshold.
+    candidates: Vec<Vec<u32>>,
+    scores: Vec<T>,
+    ranks: Vec<T>,
 }
 
 impl<T: Real> Ranking<T> {
     pub fn new(n: usize) -> Self {
-        Self { candidates: vec![Vec::new(); STRIP], leaders: vec![[T::zero(); STRIP]; n] }
+        Self {
+            n,
+            marks: Marks::default(),
+            pairs: Vec::new(),
+            candidates: vec![Vec::new(); STRIP],
+            scores: Vec::new(),
+            ranks: Vec::new(),
+        }
     }
 
     /// Writes the n best components of each of `rows` lanes: best first, then lowest index.
     pub fn rank(&mut self, table: &[Lanes<T>], rows: usize, out: &mut [i64]) {
-        let n = self.leaders.len();
-        let threshold = self.threshold(table, rows);
+        let threshold = threshold(table, rows, self.n);
         self.candidates.iter_mut().for_each(Vec::clear);
-        let in_use = u64::MAX >> (STRIP - rows);
-        vectorised!(simd => for (k, scores) in table.iter().enumerate() {
+        self.marks.words.resize(table.len(), 0);
+        vectorised!(simd => {
             let len = lanes::<T, _>(simd);
-            let mut below = 0;
-            for v in 0..STRIP / len {
-                below |= load(simd, scores, v).simd_lt(load(simd, &threshold, v)).to_bitmask() << (v * len);
+            for (scores, word) in table.iter().zip(&mut self.marks.words) {
+                let mut below = 0;
+                for v in 0..STRIP / len {
+                    below |= load(simd, scores, v).simd_lt(load(simd, &threshold, v)).to_bitmask() << (v * len);
+                }
+                *word = !below;
             }
-            for lane in super::set_bits(!below & in_use) {
-                self.candidates[lane].push((scores[lane], k as u32));
+            self.marks.list(rows, &mut self.pairs);
+            self.pairs.iter().for_each(|pair| self.candidates[pair.row as usize].push(pair.component));
+            for (lane, (list, out)) in self.candidates.iter_mut().zip(out.chunks_exact_mut(self.n)).enumerate() {
+                let score = |k: &u32| table[*k as usize][lane];
+                self.scores.clear();
+                self.scores.extend(list.iter().map(score));
+                if list.len() <= MOST_COUNTED && count_ranks(simd, &mut self.scores, &mut self.ranks) {
+                    for (&k, rank) in list.iter().zip(&self.ranks) {
+                        if let Some(slot) = out.get_mut(rank.wide() as u32 as usize) {
+                            *slot = k.into();
+                        }
+                    }
+                } else {
+                    // The sort is stable and the list is in order of index, which settles ties.
+                    list.sort_by(|a, b| score(b).wide().total_cmp(&score(a).wide()));
+                    out.iter_mut().zip(list).for_each(|(slot, k)| *slot = (*k).into());
+                }
             }
         });
-        for (list, out) in self.candidates.iter_mut().zip(out.chunks_exact_mut(n)) {
-            // The sort is stable and the list is in order of index, which settles ties.
-            list.sort_by(|a, b| b.0.wide().total_cmp(&a.0.wide()));
-            out.iter_mut().zip(list).for_each(|(slot, (_, k))| *slot = (*k).into());
-        }
     }
+}
 
-    /// A score that at least n components reach in each lane, and not many more: the nth largest
-    /// of the maxima of about 3n groups of components.
-    fn threshold(&mut self, table: &[Lanes<T>], rows: usize) -> Lanes<T> {
-        let n = self.leaders.len();
-        self.leaders.fill([T::neg_infinity(); STRIP]);
-        if n * n > 16 * table.len() {
-            return self.leaders[0];
+/// Sets `ranks` to how many scores are higher than each, and returns whether no two are equal.
+#[simd]
+fn count_ranks<T: Real, S: Simd>(simd: S, scores: &mut Vec<T>, ranks: &mut Vec<T>) -> bool {
+    let (count, len) = (scores.len(), lanes::<T, S>(simd));
+    let (zero, one) = (splat(simd, T::zero()), splat(simd, T::one()));
+    scores.resize(count.next_multiple_of(4 * len), T::infinity());
+    ranks.resize(scores.len(), T::zero());
+    let mut total = zero;
+    for (own, ranks) in scores.chunks_exact(4 * len).zip(ranks.chunks_exact_mut(4 * len)) {
+        let mut higher = [zero; 4];
+        for &other in &scores[..count] {
+            for v in 0..4 {
+                higher[v] += load(simd, own, v).simd_lt(other).select(one, zero);
+            }
         }
-        for (seen, group) in table.chunks((table.len() / (3 * n)).max(1)).enumerate() {
-            let mut entrant = maximum(group, rows);
-            vectorised!(simd => for leader in self.leaders.iter_mut().take(seen + 1) {
-                for v in 0..STRIP / lanes::<T, _>(simd) {
-                    let (held, new) = (load(simd, leader, v), load(simd, &entrant, v));
-                    store(held.max(new), leader, v);
-                    store(held.min(new), &mut entrant, v);
-                }
-            });
+        for v in 0..4 {
+            store(higher[v], ranks, v);
+            total += higher[v];
         }
-        self.leaders[n - 1]
     }
+    total.reduce_sum().wide() == (count * (count - 1) / 2) as f64
+}
+
+/// A score that at least `n` components reach in each lane, and not many more.
+///
+/// It is found among the maxima of about 4n groups of components, by bisecting the logarithm of
+/// its gap from the best.
+pub fn threshold<T: Real>(table: &[Lanes<T>], rows: usize, n: usize) -> Lanes<T> {
+    if n == 1 {
+        return maximum(table, rows);
+    }
+    let mut found = [T::neg_infinity(); STRIP];
+    if table.len() <= 16.max(n + n / 4) {
+        return found;
+    }
+    let size = table.len() / (4 * n);
+    let maxima: Option<Vec<_>> =
+        (size > 1).then(|| table.chunks(size).map(|group| maximum(group, rows)).collect());
+    let groups = maxima.as_deref().unwrap_or(table);
+    let best = maximum(groups, rows);
+    vectorised!(simd => for first in (0..STRIP / lanes::<T, _>(simd)).step_by(4) {
+        let (zero, one) = (splat(simd, T::zero()), splat(simd, T::one()));
+        let (mut gaps, mut step) = ([splat(simd, T::of(64.0)); 4], 256.0f64);
+        for _ in 0..10 {
+            let (mut counts, mut trials) = ([zero; 4], gaps);
+            for v in 0..4 {
+                trials[v] = load(simd, &best, first + v) - gaps[v];
+            }
+            for scores in groups {
+                for v in 0..4 {
+                    counts[v] += load(simd, scores, first + v).simd_ge(trials[v]).select(one, zero);
+                }
+            }
+            for v in 0..4 {
+                let enough = counts[v].simd_ge(T::of(n as f64));
+                store(enough.select(trials[v], load(simd, &found, first + v)), &mut found, first + v);
+                gaps[v] = enough.select(gaps[v] * T::of(step.recip()), gaps[v] * T::of(step));
+            }
+            step = step.sqrt();
+        }
+    });
+    found
 }

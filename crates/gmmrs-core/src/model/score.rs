@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use super::Gmm;
 use crate::kernel::gaussians::Gaussians;
-use crate::kernel::scorer::{FEW_ROWS, Scorer, check_scores};
+use crate::kernel::scorer::{Scorer, check_scores};
+use crate::kernel::screen::Need;
 use crate::kernel::simd::{Buffer, Lanes, STRIP, zeros};
 use crate::kernel::top::Ranking;
 use crate::kernel::transpose::store_rows;
@@ -29,12 +30,18 @@ struct Pass<'a, T> {
     gaussians: &'a Gaussians,
     rows: Rows<'a>,
     constants: &'a [T],
+    /// Without one, every score is exact.
+    need: Option<Need>,
 }
 
 impl<'a, T: Real> Pass<'a, T> {
     fn new(model: &'a Gmm, rows: Rows<'a>) -> Self {
         let gaussians = model.gaussians();
-        Self { gaussians, rows, constants: &gaussians.packed().constants }
+        Self { gaussians, rows, constants: &gaussians.packed().constants, need: None }
+    }
+
+    fn needing(self, need: Need) -> Self {
+        Self { need: Some(need), ..self }
     }
 
     /// The rows in a chunk, and the cycles of the whole pass.
@@ -65,7 +72,7 @@ impl<'a, T: Real> Pass<'a, T> {
         parallel::for_each(chunks, cycles, scratch, |((scorer, table), own), (range, out)| {
             let table = table.as_chunks_mut().0;
             for (rows, out) in cut(range, STRIP).zip(out.chunks_mut(STRIP * width)) {
-                let top = scorer.score_strip(rows.clone(), table)?;
+                let top = scorer.score_strip(rows.clone(), self.need, table)?;
                 finish(own, Scored { rows, table, top }, out)?;
             }
             Ok(())
@@ -78,7 +85,7 @@ impl<'a, T: Real> Pass<'a, T> {
         let part = |(scorer, table): &mut (Scorer<T>, Buffer<T>), index: usize| {
             let table = table.as_chunks_mut().0;
             cut(index * chunk..count.min((index + 1) * chunk), STRIP).try_fold(0.0, |sum, rows| {
-                let top = scorer.score_strip(rows.clone(), table)?;
+                let top = scorer.score_strip(rows.clone(), self.need, table)?;
                 let scores = Scored { rows: rows.clone(), table, top }.log_likelihood();
                 Ok(sum + data.weighted_sum(rows, &scores))
             })
@@ -111,10 +118,10 @@ impl Gmm {
     pub fn log_likelihood<O: Real>(&self, rows: Rows, out: &mut [O]) -> Result<()> {
         assert_eq!(out.len(), rows.count());
         in_precision!(self.gaussians(), rows, T => {
-            if rows.count() <= FEW_ROWS {
+            if self.gaussians().are_few(rows.count()) {
                 return self.log_likelihood_of_few::<T, O>(rows, out);
             }
-            Pass::<T>::new(self, rows).fill(out, || (), |(), strip, out| {
+            Pass::<T>::new(self, rows).needing(Need::sum::<T>()).fill(out, || (), |(), strip, out| {
                 write_scores(&rows, strip.rows.start, &strip.log_likelihood(), out)
             })
         })
@@ -123,8 +130,9 @@ impl Gmm {
     /// The path of a service that scores one frame at a time: no table and no other thread.
     fn log_likelihood_of_few<T: Real, O: Real>(&self, rows: Rows, out: &mut [O]) -> Result<()> {
         let mut scorer = Scorer::<T>::new(self.gaussians(), rows);
-        for (row, out) in out.chunks_mut(1).enumerate() {
-            let total = [softmax::log_sum_exp(scorer.score_row(row))];
+        let each = scorer.score_rows(0..rows.count()).zip(out.chunks_mut(1));
+        for (row, (scores, out)) in each.enumerate() {
+            let total = [softmax::log_sum_exp(scores)];
             check_scores(&rows, row, &total)?;
             write_scores(&rows, row, &total, out)?;
         }
@@ -133,7 +141,7 @@ impl Gmm {
 
     /// Σ weight × log-likelihood over all rows.
     pub fn total_log_likelihood(&self, data: Data) -> Result<f64> {
-        in_precision!(self.gaussians(), data.rows, T => Pass::<T>::new(self, data.rows).total(data))
+        in_precision!(self.gaussians(), data.rows, T => Pass::<T>::new(self, data.rows).needing(Need::sum::<T>()).total(data))
     }
 
     /// ln w_k N(x | μ_k, Σ_k) of each row and component: (N, K).
@@ -175,7 +183,7 @@ impl Gmm {
     /// The most probable component of each row, the lowest on a tie: (N).
     pub fn predict(&self, rows: Rows, out: &mut [i64]) -> Result<()> {
         assert_eq!(out.len(), rows.count());
-        in_precision!(self.gaussians(), rows, T => Pass::<T>::new(self, rows).fill(out, || (), |(), strip, out| {
+        in_precision!(self.gaussians(), rows, T => Pass::<T>::new(self, rows).needing(Need::best(1)).fill(out, || (), |(), strip, out| {
             let best = softmax::position(strip.table, &strip.top, out.len());
             out.iter_mut().zip(best).for_each(|(slot, k)| *slot = (k as i32).into());
             Ok(())
@@ -188,7 +196,7 @@ impl Gmm {
         ensure!((1..=k).contains(&n), "n must be from 1 to the number of components, {k}, not {n}");
         assert_eq!(out.len(), rows.count() * n);
         in_precision!(self.gaussians(), rows, T => {
-            Pass::<T>::new(self, rows).fill(out, || Ranking::new(n), |ranking, strip, out| {
+            Pass::<T>::new(self, rows).needing(Need::best(n)).fill(out, || Ranking::new(n), |ranking, strip, out| {
                 ranking.rank(strip.table, strip.rows.len(), out);
                 Ok(())
             })

@@ -4,19 +4,21 @@ use std::ops::Range;
 
 use ndarray::Array2;
 
-use super::{Stats, Totals};
-use crate::kernel::moments::{Accumulator, Moments, Share};
+use super::{Stats, Totals, rounding};
+use crate::kernel::accumulator::Accumulator;
+use crate::kernel::moments::Moments;
 use crate::kernel::pairs::{ByComponent, Pair};
 use crate::kernel::scorer::Scorer;
-use crate::kernel::simd::{Buffer, Lanes, STRIP, zeros};
-use crate::kernel::{chunk_rows, cut, set_bits, softmax};
+use crate::kernel::screen::Need;
+use crate::kernel::simd::{Buffer, STRIP, zeros};
+use crate::kernel::sparse_sums::Share;
+use crate::kernel::{chunk_rows, cut, softmax};
 use crate::model::SelectionScorer;
-use crate::{Data, Gmm, Layout, Real, Result, Selection, in_precision, parallel, vectorised};
+use crate::{Data, Gmm, Layout, Real, Result, Selection, parallel, vectorised};
 
-/// Posteriors held before they are accumulated: more rows amortise the work for each component,
-/// until they no longer fit the second-level cache.
-const BLOCK_BYTES: usize = 1 << 18;
-const MAX_BLOCK_STRIPS: usize = 8;
+/// More rows amortise the work for each component, until they leave the second-level cache.
+const BLOCK_BYTES: usize = 1 << 17;
+const BLOCK_ROWS: (usize, usize) = (4 * STRIP, 16 * STRIP);
 
 /// What is summed, and how the rows are cut up for it.
 struct Job<'a> {
@@ -27,19 +29,21 @@ struct Job<'a> {
     cycles_per_row: f64,
 }
 
-impl<'a> Job<'a> {
+impl Job<'_> {
     /// Sums chunks of rows on all threads, and merges them in order.
     ///
     /// `add_block` adds the rows of the accumulator's block and returns their log-likelihood.
-    fn run<W>(
+    fn run<A: Real, W>(
         &self,
         scratch: impl Fn() -> W + Sync,
-        add_block: impl Fn(&mut W, Range<usize>, &mut Accumulator, &mut Moments) -> Result<f64> + Sync,
+        add_block: impl Fn(&mut W, Range<usize>, &mut Accumulator<A>, &mut Moments) -> Result<f64>
+        + Sync,
     ) -> Result<Stats> {
         let (count, (k, d)) = (self.data.rows.count(), self.centres.dim());
+        let centres = self.centres.mapv(|centre| A::of(centre).wide());
         let chunk = chunk_rows(count, self.cycles_per_row, 2 * k * (d + self.layout.size(d)));
-        let sum_chunk = |(own, accumulator): &mut (W, Accumulator), index: usize| {
-            let (mut moments, mut log_likelihood) = (Moments::zeros(self.layout, k, d), 0.0);
+        let sum_chunk = |(own, accumulator): &mut (W, Accumulator<A>), index: usize| {
+            let (mut moments, mut log_likelihood) = (Moments::zeros::<A>(self.layout, k, d), 0.0);
             for block in cut(index * chunk..count.min((index + 1) * chunk), self.block_rows) {
                 accumulator.start_block(block.clone());
                 log_likelihood += add_block(own, block, accumulator, &mut moments)?;
@@ -55,114 +59,67 @@ impl<'a> Job<'a> {
                 None => total = Some(moments),
             }
         };
-        let scratch = || (scratch(), Accumulator::new(self.data.rows, self.centres));
+        let scratch = || (scratch(), Accumulator::new(self.data.rows, self.layout, &centres));
         let cycles = (self.cycles_per_row * count as f64) as usize;
         parallel::in_order(count.div_ceil(chunk), cycles, scratch, sum_chunk, merge)?;
-
         let (total, (weight, rows)) = (total.expect("there are rows"), self.data.totals());
         let (first, second) = total.unpadded(d);
         let totals = Totals { log_likelihood, weight, rows };
-        Stats::new(self.layout, total.occupancy, [self.centres.clone(), first, second], totals)
+        Stats::new(self.layout, total.occupancy, [centres, first, second], totals)
     }
 }
 
-/// Scratch space for the posteriors of a block of rows under every component.
-struct DenseBlock<'a, T> {
+/// Scratch space for the posteriors of a strip under every component.
+struct Posteriors<'a, T> {
     scorer: Scorer<'a, T>,
-    components: usize,
-    /// For each strip and component, exp(score − best score) and the lanes where that counts.
-    tables: Buffer<T>,
+    /// exp(score − best score), and the lanes where that counts.
+    table: Buffer<T>,
     kept: Vec<u64>,
-    /// For each row, what turns the table's values into weight × posterior.
-    scales: Buffer<f64>,
-    gammas: Buffer<f64>,
-    shares: Vec<Share>,
 }
 
-impl<'a, T: Real> DenseBlock<'a, T> {
-    fn new(model: &'a Gmm, data: Data<'a>, strips: usize) -> Self {
-        let components = model.n_components();
-        Self {
-            scorer: Scorer::new(model.gaussians(), data.rows),
-            components,
-            tables: zeros(strips * components * STRIP),
-            kept: vec![0; strips * components],
-            scales: zeros(strips * STRIP),
-            gammas: zeros(strips * STRIP),
-            shares: Vec::new(),
-        }
+impl<'a, T: Real> Posteriors<'a, T> {
+    fn new(model: &'a Gmm, data: Data<'a>) -> Self {
+        let (k, scorer) = (model.n_components(), Scorer::new(model.gaussians(), data.rows));
+        Self { scorer, table: zeros(k * STRIP), kept: vec![0; k] }
     }
 
-    /// Finds the block's posteriors and returns its log-likelihood.
-    fn score(&mut self, data: Data, block: Range<usize>) -> Result<f64> {
-        let tables = self.tables.as_chunks_mut().0.chunks_exact_mut(self.components);
-        let strips = tables
-            .zip(self.kept.chunks_exact_mut(self.components))
-            .zip(self.scales.as_chunks_mut::<STRIP>().0);
-        let mut log_likelihood = 0.0;
-        for (rows, ((table, kept), scales)) in cut(block, STRIP).zip(strips) {
-            let top = self.scorer.score_strip(rows.clone(), table)?;
-            let sums = softmax::exponentiate(table, &top, rows.len(), T::NEGLIGIBLE, kept);
-            let scores = softmax::log_total(&top, &sums);
-            vectorised!(_ => {
-                log_likelihood += data.weighted_sum(rows.clone(), &scores);
-                (0..STRIP).for_each(|lane| scales[lane] = sums[lane].recip().wide());
-                if let Some(weights) = data.weights() {
-                    scales.iter_mut().zip(&weights[rows.clone()]).for_each(|(scale, w)| *scale *= w);
-                }
-            });
-        }
-        Ok(log_likelihood)
-    }
-
-    /// Adds each component's share of the block in whichever way is cheaper for it.
-    fn accumulate(&mut self, rows: usize, accumulator: &mut Accumulator, moments: &mut Moments) {
-        let (strips, stride) = (rows.div_ceil(STRIP), self.components);
-        let (tables, scales): (&[Lanes<T>], &[Lanes<f64>]) =
-            (self.tables.as_chunks().0, self.scales.as_chunks().0);
-        vectorised!(_ => for k in 0..self.components {
-            let kept = |strip: usize| self.kept[strip * stride + k];
-            let count: u32 = (0..strips).map(|strip| kept(strip).count_ones()).sum();
-            if count == 0 {
-                continue;
+    /// Gives a strip to the accumulator, and returns its log-likelihood.
+    fn add<A: Real>(
+        &mut self,
+        data: Data,
+        rows: Range<usize>,
+        accumulator: &mut Accumulator<A>,
+    ) -> Result<f64> {
+        let table = self.table.as_chunks_mut().0;
+        let top = self.scorer.score_strip(rows.clone(), Some(Need::sum::<T>()), table)?;
+        let sums = softmax::exponentiate(table, &top, rows.len(), T::NEGLIGIBLE, &mut self.kept);
+        let (scores, mut scales) = (softmax::log_total(&top, &sums), [A::zero(); STRIP]);
+        let log_likelihood = vectorised!(_ => {
+            (0..STRIP).for_each(|lane| scales[lane] = A::of(sums[lane].recip().wide()));
+            if let Some(weights) = data.weights() {
+                scales.iter_mut().zip(&weights[rows.clone()]).for_each(|(scale, &w)| *scale *= A::of(w));
             }
-            if accumulator.prefers_dense(moments, count as usize) {
-                let gammas = &mut self.gammas.as_chunks_mut::<STRIP>().0[..strips];
-                for (strip, gammas) in gammas.iter_mut().enumerate() {
-                    let (values, scales) = (&tables[strip * stride + k], &scales[strip]);
-                    (0..STRIP).for_each(|lane| gammas[lane] = values[lane].wide() * scales[lane]);
-                }
-                gammas.as_flattened_mut()[rows..].fill(0.0);
-                accumulator.add_dense(moments, k, gammas);
-            } else {
-                self.shares.clear();
-                for strip in 0..strips {
-                    let (values, scales) = (&tables[strip * stride + k], &scales[strip]);
-                    for lane in set_bits(kept(strip)) {
-                        let gamma = values[lane].wide() * scales[lane];
-                        self.shares.push(Share { row: (strip * STRIP + lane) as u32, gamma });
-                    }
-                }
-                accumulator.add_sparse(moments, k, &self.shares);
-            }
+            data.weighted_sum(rows.clone(), &scores)
         });
+        accumulator.add_strip(rows, table, &scales, &self.kept);
+        Ok(log_likelihood)
     }
 }
 
 /// Scratch space for adding (row, component) pairs.
 #[derive(Default)]
-struct PairAdder {
+struct PairAdder<A> {
     groups: ByComponent,
-    shares: Vec<Share>,
+    shares: Vec<Share<A>>,
 }
 
-impl PairAdder {
+impl<A: Real> PairAdder<A> {
     /// Adds each pair, weighted by `gamma` of its position and its row in the block.
     fn add(
         &mut self,
         pairs: &[Pair],
         gamma: impl Fn(usize, usize) -> f64,
-        accumulator: &mut Accumulator,
+        accumulator: &mut Accumulator<A>,
         moments: &mut Moments,
     ) {
         self.groups.sort(pairs, moments.occupancy.len());
@@ -170,9 +127,9 @@ impl PairAdder {
             self.shares.clear();
             self.shares.extend(positions.iter().map(|&position| {
                 let row = pairs[position as usize].row;
-                Share { row, gamma: gamma(position as usize, row as usize) }
+                Share { row, gamma: A::of(gamma(position as usize, row as usize)) }
             }));
-            accumulator.add_sparse(moments, k, &self.shares);
+            accumulator.add_shares(moments, k, &self.shares);
         }
     }
 }
@@ -183,38 +140,68 @@ fn adding_cycles(layout: Layout, d: usize) -> f64 {
 }
 
 impl Gmm {
-    /// The statistics of the rows under this model.
-    pub fn accumulate(&self, data: Data) -> Result<Stats> {
-        let (k, layout) = (self.n_components(), self.layout());
-        in_precision!(self.gaussians(), data.rows, T => {
-            let strips = (BLOCK_BYTES / (k * size_of::<Lanes<T>>())).clamp(1, MAX_BLOCK_STRIPS);
-            let strips = strips.min(data.rows.count().div_ceil(STRIP));
-            let cycles_per_row = k as f64 * self.gaussians().cycles::<T>() + adding_cycles(layout, self.n_features());
-            let job = Job { data, layout, centres: self.means(), block_rows: strips * STRIP, cycles_per_row };
-            job.run(|| DenseBlock::<T>::new(self, data, strips), |dense, block, accumulator, moments| {
-                let log_likelihood = dense.score(data, block.clone())?;
-                dense.accumulate(block.len(), accumulator, moments);
-                Ok(log_likelihood)
-            })
+    /// The statistics of the rows under this model, each shared among its listed components only
+    /// if there is a selection.
+    pub fn accumulate(&self, data: Data, selection: Option<Selection>) -> Result<Stats> {
+        self.gaussians().run(&data.rows, |single| {
+            if !single {
+                return self.accumulate_in::<f64, f64>(data, selection);
+            }
+            if rounding::may_sum_in_single(self, data)
+                && let Some(stats) =
+                    crate::unless_invalid(self.accumulate_in::<f32, f32>(data, selection))?
+                && rounding::kept_their_digits(&stats)?
+            {
+                return Ok(stats);
+            }
+            self.accumulate_in::<f32, f64>(data, selection)
         })
     }
 
-    /// The statistics of the rows, each shared among its listed components only.
-    pub fn accumulate_selected(&self, data: Data, selection: Selection) -> Result<Stats> {
-        in_precision!(self.gaussians(), data.rows, T => {
-            selection.check_rows(data.rows.count())?;
-            let block_rows = selection.block_rows(data.rows.count());
-            let cycles_per_row = 2.0 * self.selected_cycles::<T>(data.rows, selection);
-            let job = Job { data, layout: self.layout(), centres: self.means(), block_rows, cycles_per_row };
-            let scratch = || (SelectionScorer::<T>::new(self, data.rows, selection), PairAdder::default());
-            job.run(scratch, |(scorer, adder), block, accumulator, moments| {
+    /// Scores in `T`, and sums each block in `A`.
+    fn accumulate_in<T: Real, A: Real>(
+        &self,
+        data: Data,
+        selection: Option<Selection>,
+    ) -> Result<Stats> {
+        let (layout, (k, d), count) = (self.layout(), self.means().dim(), data.rows.count());
+        let job = |block_rows, cycles_per_row| Job {
+            data,
+            layout,
+            centres: self.means(),
+            block_rows,
+            cycles_per_row,
+        };
+        let Some(selection) = selection else {
+            let block_rows = (BLOCK_BYTES / (d * size_of::<A>())).clamp(BLOCK_ROWS.0, BLOCK_ROWS.1);
+            let cycles = k as f64 * self.gaussians().cycles::<T>() + adding_cycles(layout, d);
+            let scratch = || Posteriors::<T>::new(self, data);
+            return job(block_rows.next_multiple_of(STRIP), cycles).run::<A, _>(
+                scratch,
+                |posteriors, block, accumulator, moments| {
+                    let total =
+                        cut(block, STRIP).map(|rows| posteriors.add(data, rows, accumulator)).sum();
+                    accumulator.finish_block(moments);
+                    total
+                },
+            );
+        };
+        selection.check_rows(count)?;
+        let cycles = 2.0 * self.selected_cycles::<T>(data.rows, selection);
+        let scratch =
+            || (SelectionScorer::<T>::new(self, data.rows, selection), PairAdder::<A>::default());
+        job(selection.block_rows(count), cycles).run(
+            scratch,
+            |(scorer, adder), block, accumulator, moments| {
                 scorer.normalise(block.clone())?;
                 scorer.drop_negligible();
-                let gamma = |position: usize, row| scorer.values[position].wide() * data.weight(block.start + row);
+                let gamma = |position: usize, row| {
+                    scorer.values[position].wide() * data.weight(block.start + row)
+                };
                 adder.add(&scorer.pairs, gamma, accumulator, moments);
                 Ok(data.weighted_sum(block, &scorer.totals))
-            })
-        })
+            },
+        )
     }
 }
 
@@ -237,7 +224,7 @@ impl Stats {
         let job =
             Job { data, layout, centres, block_rows: selection.block_rows(count), cycles_per_row };
         let stats = job.run(
-            <(Vec<Pair>, PairAdder)>::default,
+            <(Vec<Pair>, PairAdder<f64>)>::default,
             |(pairs, adder), block, accumulator, moments| {
                 selection.pairs(block.clone(), (k, "component"), pairs)?;
                 let posteriors = posteriors.map(|all| &all[selection.offset(block.start)..]);

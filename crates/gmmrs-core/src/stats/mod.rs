@@ -1,6 +1,7 @@
 //! Sufficient statistics: all that an update needs to know about the rows.
 
 mod accumulate;
+mod rounding;
 
 use std::ops::Range;
 

@@ -52,7 +52,7 @@ impl Source for Data<'_> {
     }
 
     fn accumulate(&self, model: &Gmm) -> Result<Stats> {
-        model.accumulate(*self)
+        model.accumulate(*self, None)
     }
 
     fn score(&self, model: &Gmm) -> Result<Totals> {

@@ -1,0 +1,56 @@
+//! When a block of float32 rows may be summed in float32, which takes half the time.
+//!
+//! Its sums are then wrong by about 1e-7 of themselves, as the posteriors are anyway. That matters
+//! only where a variance is a small difference of such sums: when a mean moves far, or when one
+//! column nearly follows from the others.
+
+use super::Stats;
+use crate::linalg::{row, sum};
+use crate::{Data, Gmm, Layout, Result, parallel};
+
+/// With fewer rows, checking the result would cost more than float32 saves.
+const LEAST_ROWS: usize = 256;
+/// The share of a second moment that must be left once the mean and the other columns are taken out.
+const LEAST_LEFT: f64 = 1e-3;
+
+/// Whether the model and the row weights give reason to expect sums that keep their digits.
+pub fn may_sum_in_single(model: &Gmm, data: Data) -> bool {
+    let (layout, d) = (model.layout(), model.n_features());
+    let moderate = |&weight: &f64| weight == 0.0 || (1e-10..1e10).contains(&weight);
+    let well_conditioned = |k: usize| {
+        let factors = layout.variances(row(&model.gaussians().factors, k), d);
+        layout
+            .variances(model.covariance(k), d)
+            .zip(factors)
+            .all(|(v, w)| 2.0 * v * w * w < 0.2 / LEAST_LEFT)
+    };
+    data.rows.count() >= LEAST_ROWS
+        && data.weights().is_none_or(|weights| weights.iter().all(moderate))
+        && (layout == Layout::Diagonal || (0..model.n_components()).all(well_conditioned))
+}
+
+/// Whether they did, for each component with rows enough to estimate a covariance.
+pub fn kept_their_digits(stats: &Stats) -> Result<bool> {
+    let (layout, (count, d)) = (stats.layout, stats.centres.dim());
+    let rows_needed = if layout == Layout::Full { 4 * d } else { 4 };
+    let enough = rows_needed as f64 * stats.totals.weight / stats.totals.rows as f64;
+    let kept = |k: usize| {
+        let (occupancy, first, second) =
+            (stats.occupancy[k], row(&stats.first, k), row(&stats.second, k));
+        if occupancy < enough {
+            return true;
+        }
+        if layout == Layout::Diagonal {
+            let lost = |j: usize| first[j] * first[j] > (1.0 - LEAST_LEFT) * occupancy * second[j];
+            return sum(d, |j| f64::from(lost(j))) == 0.0;
+        }
+        let mut spare = second.to_vec();
+        layout
+            .variances_mut(&mut spare, d)
+            .for_each(|v| *v = (*v * (1.0 - LEAST_LEFT / 4.0)).max(f64::MIN_POSITIVE));
+        layout.add_outer(&mut spare, -occupancy.recip(), first, first);
+        layout.cholesky(&spare, d).is_some()
+    };
+    let cycles = if layout == Layout::Full { count * layout.factor_cycles(d) / 2 } else { 0 };
+    Ok(!parallel::map(count, cycles, |k| Ok(kept(k)))?.contains(&false))
+}
