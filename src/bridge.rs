@@ -2,13 +2,16 @@
 
 use gmmrs_core::{Data, Error, Rows, Selection, Utterances};
 use numpy::prelude::*;
-use numpy::{Element, PyArray2, PyArrayDyn, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{Element, PyArray1, PyArray2, PyArrayDyn, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyTuple;
 
 pyo3::import_exception!(gmmrs.errors, RowError);
+
+/// Copying this many results costs less than calling NumPy for an array and borrowing it.
+const SMALL: usize = 32;
 
 pub type Object<'py> = Bound<'py, PyAny>;
 
@@ -44,11 +47,16 @@ pub fn check_signals() -> gmmrs_core::Result<()> {
 /// A new array of this shape, which `fill` writes without the GIL.
 ///
 /// NumPy allocates it, so a result that cannot fit is a `MemoryError` and not an abort.
-pub fn filled<'py, T: Element>(
+pub fn filled<'py, T: Element + Copy + Default>(
     py: Python<'py>,
     shape: &[usize],
     fill: impl FnOnce(&mut [T]) -> gmmrs_core::Result<()> + Send,
 ) -> PyResult<Object<'py>> {
+    if let [len @ ..=SMALL] = *shape {
+        let values = &mut [T::default(); SMALL][..len];
+        run(py, || fill(values))?;
+        return Ok(PyArray1::from_slice(py, values).into_any());
+    }
     let array = empty::<T>(py, shape)?;
     let mut borrowed = array.readwrite();
     let values = borrowed.as_slice_mut()?;

@@ -18,7 +18,7 @@ Data: TypeAlias = tuple[Floats, Doubles | None]
 
 Array = TypeVar("Array", bound=NDArray[Any])
 
-_SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
+_FLOATS = _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
 
 def is_lazy(values: object) -> bool:
@@ -30,7 +30,7 @@ def as_floats(values: ArrayLike, name: str) -> Floats:
     """`values` as aligned float32 if they are float32, else as float64. Floats are not copied."""
     if hasattr(values, "toarray"):
         raise ValueError(f"{name} must be dense; call .toarray() on a sparse matrix")
-    if isinstance(values, np.ndarray) and np.any(getattr(values, "mask", False)):
+    if isinstance(values, np.ndarray) and hasattr(values, "mask") and values.mask.any():
         place = np.argwhere(np.ma.getmaskarray(values))[0]
         raise ValueError(f"{name} has a masked value at {tuple(place.tolist())}; fill or drop it")
     try:
@@ -67,7 +67,7 @@ def paired(rows: NDArray[Any]) -> Floats:
 def as_rows(x: Any, n_features: int = 1, *, is_complex: bool = False) -> NDArray[Any]:
     """`x` as (N, D). A vector is a column if `n_features` is 1, and otherwise one row."""
     # A service that scores one frame at a time would spend a third of each call in the checks.
-    ready = type(x) is np.ndarray and (x.dtype is _SINGLE or x.dtype is _DOUBLE) and x.flags.aligned
+    ready = type(x) is np.ndarray and x.dtype in _FLOATS and x.flags.aligned
     rows: NDArray[Any] = as_complex(x) if is_complex else x if ready else as_floats(x, "the data")
     if rows.ndim > 2:
         raise ValueError(f"the data must have shape (rows, columns), not {rows.shape}")

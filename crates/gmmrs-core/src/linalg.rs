@@ -57,10 +57,25 @@ pub fn row_mut(matrix: &mut Array2<f64>, index: usize) -> &mut [f64] {
     matrix.row_mut(index).into_slice().expect("standard layout")
 }
 
+/// The row and column of the first value for which `faulty` holds.
+#[inline(always)]
+pub fn first_where(
+    matrix: ArrayView2<f64>,
+    faulty: impl Fn(f64) -> bool,
+) -> Option<(usize, usize)> {
+    // A fold without an early exit vectorises, and spares nearly every matrix the search.
+    let clean = |values: &[f64]| crate::vectorised!(_ => values.iter().fold(true, |all, &value| all & !faulty(value)));
+    if matrix.as_slice().is_some_and(clean) {
+        return None;
+    }
+    matrix.indexed_iter().find(|(_, value)| faulty(**value)).map(|(place, _)| place)
+}
+
 /// Stacks rows of one `width` into a matrix.
 pub fn stack<R: AsRef<[f64]>>(rows: impl IntoIterator<Item = R>, width: usize) -> Array2<f64> {
-    let mut values = Vec::new();
-    rows.into_iter().for_each(|row| values.extend_from_slice(row.as_ref()));
+    let rows = rows.into_iter();
+    let mut values = Vec::with_capacity(rows.size_hint().0 * width);
+    rows.for_each(|row| values.extend_from_slice(row.as_ref()));
     Array2::from_shape_vec((values.len() / width, width), values).expect("rows of one width")
 }
 
@@ -81,5 +96,7 @@ pub fn sum(count: usize, term: impl Fn(usize) -> f64) -> f64 {
     for i in 0..whole {
         (0..8).for_each(|lane| parts[lane] += term(8 * i + lane));
     }
-    parts.into_iter().chain((8 * whole..count).map(term)).sum()
+    let rest = (8 * whole..count).fold(0.0, |sum, i| sum + term(i));
+    let [a, b, c, d, e, f, g, h] = parts;
+    ((a + e) + (c + g)) + ((b + f) + (d + h)) + rest
 }

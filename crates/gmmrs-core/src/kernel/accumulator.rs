@@ -29,7 +29,7 @@ pub struct Accumulator<'a, A> {
     /// Each component's rows that wait for the end of the block.
     shares: Vec<Vec<Share<A>>>,
     chosen: Vec<u32>,
-    strip: Buffer<A>,
+    by_strip: Buffer<A>,
     dense: DenseSums<A>,
 }
 
@@ -48,8 +48,8 @@ impl<'a, A: Real> Accumulator<'a, A> {
             batch: zeros(0),
             shares: Vec::new(),
             chosen: Vec::new(),
-            strip: zeros(0),
-            dense: DenseSums::new(layout, centres.nrows(), rows.width()),
+            by_strip: zeros(0),
+            dense: DenseSums::default(),
         }
     }
 
@@ -66,30 +66,32 @@ impl<'a, A: Real> Accumulator<'a, A> {
         kept: &[u64],
     ) {
         let (d, first_row) = (self.rows.width(), rows.start - self.block.start);
-        let crowded = dense_sums::least_rows::<A>(self.layout, d);
+        let (crowded, queued) = (dense_sums::least_rows::<A>(self.layout, d), self.dense.count());
         self.shares.resize_with(table.len(), Vec::new);
-        vectorised!(_ => {
-            for &k in positions_in_use(kept, &mut self.chosen) {
-                let (values, k) = (&table[k as usize], k as usize);
-                let gamma = |lane: usize| A::of(values[lane].wide()) * scales[lane];
-                if kept[k].count_ones() >= crowded {
-                    self.dense.queue(k, gamma, rows.len());
-                } else {
-                    list_lanes(kept[k], &mut self.shares[k], |lane| Share { row: (first_row + lane) as u32, gamma: gamma(lane) });
+        vectorised!(_ => for &k in positions_in_use(kept, &mut self.chosen) {
+            let (values, k) = (&table[k as usize], k as usize);
+            let gamma = |lane: usize| A::of(values[lane].wide()) * scales[lane];
+            if kept[k].count_ones() >= crowded {
+                let gammas = self.dense.queue(k, first_row / STRIP);
+                (0..STRIP).for_each(|lane| gammas[lane] = gamma(lane));
+                if rows.len() < STRIP {
+                    gammas[rows.len()..].fill(A::zero());
                 }
+            } else {
+                let share = |lane| Share { row: (first_row + lane) as u32, gamma: gamma(lane) };
+                list_lanes(kept[k], &mut self.shares[k], share);
             }
         });
-        if self.dense.has_queue() {
-            self.strip.resize(d * STRIP, A::zero());
-            let strip = self.strip.as_chunks_mut().0;
+        if self.dense.count() > queued {
+            self.by_strip.resize(self.by_strip.len().max((first_row + STRIP) * d), A::zero());
+            let strip = &mut self.by_strip.as_chunks_mut().0[first_row / STRIP * d..][..d];
             self.stage.load_strip(&self.rows, rows, &self.origin, strip);
-            self.dense.add_queue(strip, self.centres);
         }
     }
 
     /// Moves what [`Self::add_strip`] has taken into `moments`.
     pub fn finish_block(&mut self, moments: &mut Moments) {
-        self.dense.drain_into(moments);
+        self.dense.drain(self.layout, self.by_strip.as_chunks().0, self.centres, moments);
         let mut lists = std::mem::take(&mut self.shares);
         for (k, shares) in lists.iter_mut().enumerate().filter(|(_, shares)| !shares.is_empty()) {
             self.add_shares(moments, k, shares);

@@ -13,7 +13,7 @@ use super::simd::{Both, Buffer, Family, Real, STRIP, padded, zeros};
 use super::strips::StripKernel;
 use crate::layout::log_product;
 use crate::linalg::{self, row, sum};
-use crate::{Error, Layout, Result, RowFault, Rows, parallel};
+use crate::{Error, Layout, Result, RowFault, Rows, parallel, vectorised};
 
 /// Weighted Gaussians in the form `score_k(x) = constants[k] − ‖W_k (x − μ_k)‖²`.
 pub struct Gaussians {
@@ -175,7 +175,10 @@ macro_rules! in_precision {
 /// W of each covariance. Diagonal ones must be known to be positive.
 fn whitening_factors(layout: Layout, covariances: &Array2<f64>, d: usize) -> Result<Array2<f64>> {
     if layout == Layout::Diagonal {
-        return Ok(covariances.mapv(|variance| FRAC_1_SQRT_2 / variance.sqrt()));
+        let mut factors = covariances.clone();
+        let values = factors.as_slice_mut().expect("standard layout");
+        vectorised!(_ => values.iter_mut().for_each(|value| *value = FRAC_1_SQRT_2 / value.sqrt()));
+        return Ok(factors);
     }
     let count = covariances.nrows();
     let tied = (1..count).all(|k| row(covariances, k) == row(covariances, 0));

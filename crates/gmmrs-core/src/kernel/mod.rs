@@ -41,6 +41,7 @@ pub fn cut(
 #[inline(always)]
 pub fn list_lanes<E: Copy>(mut bits: u64, list: &mut Vec<E>, entry: impl Fn(usize) -> E) {
     let end = list.len() + bits.count_ones() as usize;
+    list.reserve(32);
     while bits != 0 {
         let mut four = [entry(0); 4];
         for slot in &mut four {

@@ -1,9 +1,9 @@
 //! The cheapest arithmetic that scores a model accurately.
 
-use ndarray::Array2;
+use ndarray::{Array2, s};
 
 use crate::Layout;
-use crate::linalg::{row, sum};
+use crate::linalg::{first_where, row, sum};
 
 /// Rounding in W x + b grows with the size of its terms, which [`amplification`] measures. These
 /// limits keep a score's error near 1e-4 in float32 and 1e-7 in float64.
@@ -41,12 +41,9 @@ impl Precision {
         delicate.retain(|(_, amplification)| !(..=SINGLE_LIMIT).contains(amplification));
         let share =
             delicate.iter().map(|&(k, _)| weights[k]).sum::<f64>() / weights.iter().sum::<f64>();
-        let in_range = |k| {
-            layout
-                .variances(row(factors, k), d)
-                .fold(true, |all, w| all & (1e-15..1e15).contains(&w))
-        };
-        let representable = (0..count).all(in_range) && delicate.iter().all(|&(_, a)| a < 1e15);
+        let diagonals = factors.slice(s![.., ..;layout.diagonal_step(d)]);
+        let in_range = first_where(diagonals, |w| (w < 1e-15) | (w > 1e15)).is_none();
+        let representable = in_range && delicate.iter().all(|&(_, a)| a < 1e15);
         if representable && share <= DELICATE_WEIGHT {
             // Further out, float32's error is under 4e-6 of the score.
             delicate
@@ -80,11 +77,14 @@ fn amplification(
     factor: &[f64],
     centre: &[f64],
 ) -> f64 {
-    let d = mean.len();
+    let (d, centre) = (mean.len(), &centre[..mean.len()]);
     let term =
         |w: f64, j: usize, variance: f64| (w * (mean[j] - centre[j])).powi(2) + w * variance * w;
     match layout {
-        Layout::Diagonal => sum(d, |j| term(factor[j], j, covariance[j])),
+        Layout::Diagonal => {
+            let (factor, variances) = (&factor[..d], &covariance[..d]);
+            sum(d, |j| term(factor[j], j, variances[j]))
+        }
         Layout::Full => (0..d)
             .map(|i| sum(i + 1, |j| term(factor[i * d + j], j, covariance[j * (d + 1)])))
             .sum(),

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::gaussians::Gaussians;
 use super::pairs::{ByComponent, Pair};
 use super::precision::Precision;
-use super::screen::{Features, Need, Screen, affordable_pairs};
+use super::screen::{self, Need, Screen, affordable_pairs};
 use super::simd::{Buffer, Lanes, Real, STRIP, zeros};
 use super::softmax::maximum;
 use super::transpose::Stage;
@@ -19,7 +19,7 @@ pub struct Scorer<'a, T> {
     stage: Stage<T>,
     strips: Buffer<T>,
     padded: Buffer<T>,
-    features: Features,
+    screening: screen::Scratch,
     pairs: Vec<Pair>,
     scores: Vec<T>,
     groups: ByComponent,
@@ -34,7 +34,7 @@ impl<'a, T: Real> Scorer<'a, T> {
             stage: Stage::default(),
             strips: zeros(0),
             padded: zeros(0),
-            features: Features::default(),
+            screening: Default::default(),
             pairs: Vec::new(),
             scores: Vec::new(),
             groups: ByComponent::default(),
@@ -100,7 +100,7 @@ impl<'a, T: Real> Scorer<'a, T> {
         let strip = (&self.strips.as_chunks().0[..self.gaussians.features()], range.len());
         let most = (2.0 * affordable_pairs::<T>(self.gaussians)) as usize * STRIP;
         screen
-            .estimate(strip, (need, most), &mut self.features, table, &mut self.pairs)
+            .estimate(strip, (need, most), &mut self.screening, table, &mut self.pairs)
             .then_some(())?;
         self.score_own_pairs(range.clone());
         let mut top = [T::neg_infinity(); STRIP];
@@ -165,20 +165,14 @@ impl<'a, T: Real> Scorer<'a, T> {
         self.scores.resize(self.pairs.len(), T::zero());
         let (gaussians, delicate) = (self.gaussians, self.gaussians.delicate::<T>());
         gaussians.pair_kernel().score(&self.padded, &self.pairs, self.constants, &mut self.scores);
-        if delicate.is_empty() {
-            return;
-        }
-        for (pair, score) in self.pairs.iter().zip(&mut self.scores) {
-            if let Ok(found) =
-                delicate.binary_search_by_key(&(pair.component as usize), |entry| entry.0)
+        // One bit stands for many components, and spares most pairs the search.
+        let suspects = delicate.iter().fold(0u128, |bits, (k, _)| bits | 1 << (k % 128));
+        for (pair, score) in self.pairs.iter().zip(&mut self.scores).take_while(|_| suspects != 0) {
+            let (row, k) = (range.start + pair.row as usize, pair.component as usize);
+            if suspects >> (k % 128) & 1 == 1
+                && let Ok(found) = delicate.binary_search_by_key(&k, |entry| entry.0)
             {
-                gaussians.refine(
-                    &self.rows,
-                    range.start + pair.row as usize,
-                    delicate[found],
-                    self.constants,
-                    score,
-                );
+                gaussians.refine(&self.rows, row, delicate[found], self.constants, score);
             }
         }
     }

@@ -14,7 +14,7 @@ use rand::Rng;
 
 use super::gaussians::Gaussians;
 use super::pairs::{Marks, Pair};
-use super::simd::{Buffer, Lanes, Real, STRIP, lanes, load, splat, store};
+use super::simd::{Buffer, Lanes, Real, STRIP, lanes, load};
 use super::strips::StripKernel;
 use super::top;
 use crate::linalg::{row, sum};
@@ -68,20 +68,27 @@ pub fn affordable_pairs<T: Real>(gaussians: &Gaussians) -> f64 {
     // In the time of one column of one component in float32, as measured with AVX2.
     let (k, d, size) =
         (gaussians.count() as f64, gaussians.features() as f64, size_of::<T>() as f64 / 4.0);
-    let (dense, screen) = (k * d * size, k * (0.55 * d + 4.0 * size) + 12.0 * d);
-    (dense - screen) / (60.0 + 2.0 * d * size)
+    let (dense, screen) = (k * d * size, k * (0.64 * d + 4.0 + 3.0 * size) + 22.0 * d);
+    (dense - screen) / (150.0 + 2.0 * d * size)
+}
+
+/// Scratch space for [`Screen::estimate`].
+#[derive(Default)]
+pub struct Scratch {
+    features: Features,
+    leaders: Vec<Lanes<f32>>,
+    marks: Marks,
 }
 
 /// A strip's features f, rounded: two to a word, and what a unit of each row's is worth.
-pub struct Features {
+struct Features {
     words: Buffer<i32>,
     units: Lanes<f32>,
-    marks: Marks,
 }
 
 impl Default for Features {
     fn default() -> Self {
-        Self { words: Buffer::new(64), units: [0.0; STRIP], marks: Marks::default() }
+        Self { words: Buffer::new(64), units: [0.0; STRIP] }
     }
 }
 
@@ -99,8 +106,10 @@ impl Screen {
         let spare = affordable_pairs::<T>(gaussians) - need.best as f64;
         // NEON has no such instruction.
         let possible = cfg!(target_arch = "x86_64") && gaussians.layout == Layout::Diagonal;
-        let possible = possible && std::env::var_os("NOSCREEN").is_none();
-        let hopeful = possible && rows >= LEAST_ROWS && spare > 0.0;
+        let hopeful = possible
+            && rows >= LEAST_ROWS
+            && gaussians.count() >= 2 * TILE * need.best
+            && spare > 0.0;
         let dense = || matches!(gaussians.strip_kernel::<T>(), StripKernel::Diagonal(_));
         let screen = (hopeful && dense()).then(|| gaussians.screen())??;
         (screen.crowding[need.depth as usize] < spare).then_some(screen)
@@ -153,13 +162,14 @@ impl Screen {
         let strip: Vec<Lanes<f64>> = (0..d).map(column).collect();
         let (mut features, mut table) = (Features::default(), vec![[0.0f32; STRIP]; count]);
         features.fill(&strip, &self.scales).then_some(())?;
-        vectorised!(simd => lower_bounds(simd, self, &features, &mut table));
-        let (best, mut crowding) = (top::threshold(&table, STRIP, 1), vec![0.0; 32]);
-        let slack = (1.0 + CAUTION) as f32 * self.margin() as f32;
-        for (bounds, [_, unit]) in table.iter().zip(&self.terms) {
+        let mut leaders = vec![[0.0; STRIP]; count.div_ceil(TILE)];
+        vectorised!(simd => multiply(simd, self, &features, &mut table, &mut leaders));
+        let (best, mut crowding) = (top::threshold(&leaders, STRIP, 1), vec![0.0; 32]);
+        let slack = CAUTION as f32 * self.margin();
+        for (estimates, [_, unit]) in table.iter().zip(&self.terms) {
             // A quarter of the lanes is enough.
             for lane in (0..STRIP).step_by(4) {
-                let depth = best[lane] - bounds[lane] - slack * unit * features.units[lane];
+                let depth = best[lane] - estimates[lane] - slack * unit * features.units[lane];
                 if let Some(slot) = crowding.get_mut(depth as usize) {
                     *slot += 4.0 / STRIP as f64;
                 }
@@ -170,8 +180,8 @@ impl Screen {
     }
 
     /// In the units of both sides. The extra percent covers float32's own rounding.
-    fn margin(&self) -> i32 {
-        (1.01 * LENGTH * (2.0 * self.scales.len() as f64).sqrt()) as i32
+    fn margin(&self) -> f32 {
+        (1.01 * LENGTH * (2.0 * self.scales.len() as f64).sqrt()) as f32
     }
 
     /// Fills `table` with estimates for a centred strip, and lists those that `need` wants exact.
@@ -181,17 +191,21 @@ impl Screen {
         &self,
         (strip, rows): (&[Lanes<T>], usize),
         (need, most): (Need, usize),
-        features: &mut Features,
+        scratch: &mut Scratch,
         table: &mut [Lanes<T>],
         wanted: &mut Vec<Pair>,
     ) -> bool {
-        if !features.fill(strip, &self.scales) {
+        if !scratch.features.fill(strip, &self.scales) {
             return false;
         }
-        vectorised!(simd => lower_bounds(simd, self, features, table));
-        let floor = top::threshold(table, rows, need.best).map(|least| least - T::of(need.depth));
-        let margins = features.units.map(|unit| T::of(f64::from(unit) * f64::from(self.margin())));
-        let marks = &mut features.marks;
+        let (leaders, margins) =
+            (&mut scratch.leaders, scratch.features.units.map(|unit| unit * self.margin()));
+        leaders.resize(table.len().div_ceil(TILE), [0.0; STRIP]);
+        vectorised!(simd => multiply(simd, self, &scratch.features, table, leaders));
+        let floor = top::threshold(leaders, rows, need.best)
+            .map(|least| T::of(f64::from(least) - need.depth));
+        let margins = margins.map(|margin| T::of(margin.into()));
+        let marks = &mut scratch.marks;
         marks.words.resize(table.len(), 0);
         let count =
             vectorised!(simd => mark(simd, self, &margins, &floor, table, &mut marks.words));
@@ -229,19 +243,22 @@ impl Features {
     }
 }
 
-/// Sets `table` to each estimate less its margin.
+/// Sets `table` to the estimates, and `leaders` to a score that some component of each tile reaches.
 #[simd]
-fn lower_bounds<T: Real, S: Simd>(
+fn multiply<T: Real, S: Simd>(
     simd: S,
     screen: &Screen,
     features: &Features,
     table: &mut [Lanes<T>],
+    leaders: &mut [Lanes<f32>],
 ) {
     let (words, len) = (features.words.as_chunks::<STRIP>().0, lanes::<f32, S>(simd));
     let (tiles, margin) = (table.chunks_mut(TILE).zip(screen.terms.chunks(TILE)), screen.margin());
-    for ((table, terms), weights) in tiles.zip(screen.weights.chunks_exact(words.len())) {
+    for (((table, terms), weights), leader) in
+        tiles.zip(screen.weights.chunks_exact(words.len())).zip(leaders)
+    {
         for start in (0..STRIP / len).step_by(VECTORS) {
-            let mut sums = [[S::i32s::splat(simd, -margin); VECTORS]; TILE];
+            let mut sums = [[S::i32s::splat(simd, 0); VECTORS]; TILE];
             for (words, weights) in words.iter().zip(weights) {
                 for c in 0..TILE {
                     let w: S::i16s = S::i32s::splat(simd, weights[c]).bitcast();
@@ -252,41 +269,43 @@ fn lower_bounds<T: Real, S: Simd>(
                     }
                 }
             }
-            for c in 0..TILE {
-                let (Some(terms), Some(scores)) = (terms.get(c), table.get_mut(c)) else { break };
-                for v in 0..VECTORS {
-                    let units =
-                        S::f32s::from_slice(simd, &features.units[(start + v) * len..][..len]);
-                    let bound =
+            for v in 0..VECTORS {
+                let at = (start + v) * len..(start + v + 1) * len;
+                let units = S::f32s::from_slice(simd, &features.units[at.clone()]);
+                let (margins, mut best) =
+                    (units * -margin, S::f32s::splat(simd, f32::NEG_INFINITY));
+                for c in 0..TILE {
+                    let (Some(terms), Some(scores)) = (terms.get(c), table.get_mut(c)) else {
+                        break;
+                    };
+                    let estimate =
                         (S::f32s::float_from(sums[c][v]) * units).mul_add(terms[1], terms[0]);
-                    let out = &mut scores[(start + v) * len..][..len];
-                    out.iter_mut()
-                        .zip(bound.as_slice())
-                        .for_each(|(slot, &b)| *slot = T::of(b.into()));
+                    best = margins.mul_add(terms[1], estimate).max(best);
+                    let out = scores[at.clone()].iter_mut();
+                    out.zip(estimate.as_slice())
+                        .for_each(|(slot, &value)| *slot = T::of(value.into()));
                 }
+                best.store_slice(&mut leader[at]);
             }
         }
     }
 }
 
-/// Turns lower bounds into estimates, and marks and counts those that may reach `floor`.
+/// Marks and counts the estimates that may reach `floor`.
 #[simd]
 fn mark<T: Real, S: Simd>(
     simd: S,
     screen: &Screen,
     margins: &Lanes<T>,
     floor: &Lanes<T>,
-    table: &mut [Lanes<T>],
+    table: &[Lanes<T>],
     words: &mut [u64],
 ) -> usize {
     let (len, mut count) = (lanes::<T, S>(simd), 0);
     for ((word, scores), &[_, unit]) in words.iter_mut().zip(table).zip(&screen.terms) {
-        let (unit, mut bits) = (splat(simd, T::of(unit.into())), 0);
-        let cautious = unit * T::of(CAUTION);
+        let (cautious, mut bits) = (T::of(CAUTION * f64::from(unit)), 0);
         for v in 0..STRIP / len {
-            let estimate = load(simd, margins, v).mul_add(unit, load(simd, scores, v));
-            store(estimate, scores, v);
-            let highest = load(simd, margins, v).mul_add(cautious, estimate);
+            let highest = load(simd, margins, v).mul_add(cautious, load(simd, scores, v));
             bits |= highest.simd_ge(load(simd, floor, v)).to_bitmask() << (v * len);
         }
         *word = bits;

@@ -4,7 +4,7 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::math::{exp, ln};
-use super::simd::{Lanes, Real, STRIP, lanes, load, splat, store};
+use super::simd::{Lanes, Real, STRIP, Vector, lanes, load, splat, store};
 use crate::vectorised;
 
 /// Runs `$body` for each group of `$N` vectors that holds some of `$rows` rows. A few rows need
@@ -62,14 +62,32 @@ pub fn position<T: Real>(table: &[Lanes<T>], top: &Lanes<T>, rows: usize) -> Lan
     found
 }
 
+/// `scores − top` for a group of vectors, unless all of it is below `cutoff`.
+#[inline(always)]
+fn relative<T: Real, S: Simd, const N: usize>(
+    simd: S,
+    scores: &Lanes<T>,
+    top: &Lanes<T>,
+    first: usize,
+    cutoff: f64,
+) -> Option<[Vector<T, S>; N]> {
+    let (mut gaps, mut best) = ([splat(simd, T::zero()); N], splat(simd, T::neg_infinity()));
+    for v in 0..N {
+        gaps[v] = load(simd, scores, first + v) - load(simd, top, first + v);
+        best = if v == 0 { gaps[v] } else { gaps[v].max(best) };
+    }
+    (!best.simd_lt(T::of(cutoff)).all_true()).then_some(gaps)
+}
+
 /// Σ_k exp(score − top) in each lane.
 pub fn sum_exp<T: Real>(table: &[Lanes<T>], top: &Lanes<T>, rows: usize) -> Lanes<T> {
     let mut total = [T::one(); STRIP];
     vectorised!(simd => for_vector_groups!(lanes::<T, _>(simd), rows, first, N => {
         let mut sums = [splat(simd, T::zero()); N];
         for scores in table {
+            let Some(gaps) = relative::<T, _, N>(simd, scores, top, first, T::NEGLIGIBLE) else { continue };
             for v in 0..N {
-                sums[v] += exp::<T, _>(simd, load(simd, scores, first + v) - load(simd, top, first + v));
+                sums[v] += exp::<T, _>(simd, gaps[v]);
             }
         }
         for v in 0..N {
@@ -96,11 +114,13 @@ pub fn exponentiate<T: Real>(
         let zero = splat(simd, T::zero());
         let mut sums = [zero; N];
         for (scores, kept) in table.iter_mut().zip(kept.iter_mut()) {
+            let Some(gaps) = relative::<T, _, N>(simd, scores, top, first, cutoff) else {
+                (first..first + N).for_each(|v| store(zero, scores, v));
+                continue;
+            };
             let mut bits = 0;
             for v in 0..N {
-                let relative = load(simd, scores, first + v) - load(simd, top, first + v);
-                let keep = relative.simd_ge(T::of(cutoff));
-                let value = exp::<T, _>(simd, relative);
+                let (keep, value) = (gaps[v].simd_ge(T::of(cutoff)), exp::<T, _>(simd, gaps[v]));
                 sums[v] += value;
                 store(keep.select(value, zero), scores, first + v);
                 bits |= keep.to_bitmask() << ((first + v) * lanes::<T, _>(simd));

@@ -36,7 +36,10 @@ impl<T: Real> Ranking<T> {
 
     /// Writes the n best components of each of `rows` lanes: best first, then lowest index.
     pub fn rank(&mut self, table: &[Lanes<T>], rows: usize, out: &mut [i64]) {
-        let threshold = threshold(table, rows, self.n);
+        // So few components are ranked sooner than a threshold is found.
+        let few = table.len() <= 16;
+        let threshold =
+            if few { [T::neg_infinity(); STRIP] } else { threshold(table, rows, self.n) };
         self.candidates.iter_mut().for_each(Vec::clear);
         self.marks.words.resize(table.len(), 0);
         vectorised!(simd => {
@@ -102,7 +105,7 @@ pub fn threshold<T: Real>(table: &[Lanes<T>], rows: usize, n: usize) -> Lanes<T>
         return maximum(table, rows);
     }
     let mut found = [T::neg_infinity(); STRIP];
-    if table.len() <= 16.max(n + n / 4) {
+    if table.len() <= n + n / 4 {
         return found;
     }
     let size = table.len() / (4 * n);

@@ -10,7 +10,7 @@ mod structure;
 
 use std::sync::Arc;
 
-use ndarray::Array2;
+use ndarray::{Array2, s};
 use once_cell::race::OnceBox;
 
 pub use condition::Regression;
@@ -19,7 +19,7 @@ pub use selection::{Selection, SelectionScorer};
 pub use structure::Structure;
 
 use crate::kernel::gaussians::Gaussians;
-use crate::linalg::{self, row, row_mut};
+use crate::linalg::{self, first_where, row, row_mut};
 use crate::{Error, Layout, Result, ensure};
 
 pub const MAX_COMPONENTS: usize = 1 << 20;
@@ -90,10 +90,11 @@ impl Gmm {
             covariances.ncols()
         );
         let (means, mut covariances) = (contiguous(means), contiguous(covariances));
-        for (component, weight) in weights.iter().enumerate() {
-            let (mean, covariance) = (row(&means, component), row_mut(&mut covariances, component));
-            check_component(&structure, *weight, mean, covariance)
-                .map_err(|fault| Error::Invalid(format!("component {component} {fault}")))?;
+        let fault = |component, fault| Error::Invalid(format!("component {component} {fault}"));
+        check_values(layout, &weights, &means, &covariances).map_err(|(k, text)| fault(k, text))?;
+        for component in (0..k).filter(|_| structure != Structure::Diagonal) {
+            impose(&structure, row_mut(&mut covariances, component), d)
+                .map_err(|text| fault(component, text))?;
         }
         ensure!(weights.iter().any(|&w| w > 0.0), "every weight is zero");
         let untied =
@@ -225,28 +226,38 @@ pub(crate) fn contiguous(array: Array2<f64>) -> Array2<f64> {
     if array.is_standard_layout() { array } else { array.as_standard_layout().into_owned() }
 }
 
-/// Says what is wrong with a component, or makes its covariance exactly symmetric and structured.
-fn check_component(
-    structure: &Structure,
-    weight: f64,
-    mean: &[f64],
-    covariance: &mut [f64],
-) -> Result<(), String> {
-    let (layout, d) = (structure.layout(), mean.len());
-    if !(0.0..f64::INFINITY).contains(&weight) {
-        return Err(format!("has weight {weight}; weights must be finite and not negative"));
-    }
-    if let Some(j) = mean.iter().position(|value| !value.is_finite()) {
-        return Err(format!("has mean {} in column {j}; means must be finite", mean[j]));
-    }
-    let usable = |variance: f64| variance > 0.0 && variance.is_finite();
-    if let Some((j, variance)) =
-        layout.variances(covariance, d).enumerate().find(|&(_, v)| !usable(v))
-    {
-        return Err(format!(
-            "has variance {variance} in column {j}; variances must be positive and finite"
+/// Says which component has a weight, mean or variance that is out of range.
+fn check_values(
+    layout: Layout,
+    weights: &[f64],
+    means: &Array2<f64>,
+    covariances: &Array2<f64>,
+) -> Result<(), (usize, String)> {
+    if let Some(k) = weights.iter().position(|weight| !(0.0..f64::INFINITY).contains(weight)) {
+        return Err((
+            k,
+            format!("has weight {}; weights must be finite and not negative", weights[k]),
         ));
     }
+    if let Some((k, j)) = first_where(means.view(), |mean| !mean.is_finite()) {
+        return Err((k, format!("has mean {} in column {j}; means must be finite", means[[k, j]])));
+    }
+    let variances = covariances.slice(s![.., ..;layout.diagonal_step(means.ncols())]);
+    if let Some((k, j)) =
+        first_where(variances, |variance| !((variance > 0.0) & variance.is_finite()))
+    {
+        let variance = variances[[k, j]];
+        return Err((
+            k,
+            format!("has variance {variance} in column {j}; variances must be positive and finite"),
+        ));
+    }
+    Ok(())
+}
+
+/// Makes a covariance exactly symmetric and structured, or says why it is too far from that.
+fn impose(structure: &Structure, covariance: &mut [f64], d: usize) -> Result<(), String> {
+    let layout = structure.layout();
     if *structure == Structure::Spherical && covariance.iter().any(|&v| v != covariance[0]) {
         return Err("has unequal variances, so it is not spherical".into());
     }

@@ -18,7 +18,7 @@ use crate::{Data, Gmm, Layout, Real, Result, Selection, parallel, vectorised};
 
 /// More rows amortise the work for each component, until they leave the second-level cache.
 const BLOCK_BYTES: usize = 1 << 17;
-const BLOCK_ROWS: (usize, usize) = (4 * STRIP, 16 * STRIP);
+const BLOCK_ROWS: (usize, usize) = (2 * STRIP, 16 * STRIP);
 
 /// What is summed, and how the rows are cut up for it.
 struct Job<'a> {

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use ndarray::{Array2, Zip, s};
 
-use crate::linalg::{add_scaled, difference, row, row_mut};
+use crate::linalg::{add_scaled, difference, first_where, row, row_mut};
 use crate::model::{check_size, contiguous};
 use crate::{Layout, Result, ensure};
 
@@ -57,11 +57,11 @@ impl Stats {
             "the statistics do not all have {k} components and {d} columns"
         );
         let [centres, first, second] = [centres, first, second].map(contiguous);
+        let faulty = [&centres, &first, &second]
+            .map(|array| first_where(array.view(), |v| !v.is_finite()).map(|(k, _)| k));
         for (component, &count) in occupancy.iter().enumerate() {
-            let finite =
-                |array| row(array, component).iter().fold(true, |all, v| all & v.is_finite());
             ensure!(
-                count.is_finite() && [&centres, &first, &second].into_iter().all(finite),
+                count.is_finite() && !faulty.contains(&Some(component)),
                 "the statistics of component {component} are not finite, or too large to represent"
             );
             ensure!(count >= 0.0, "component {component} has a negative occupancy, {count}");
