@@ -5,7 +5,9 @@ use fearless_simd_macros::simd;
 use ndarray::Array2;
 
 use super::moments::Moments;
-use super::simd::{Buffer, Lanes, Real, STRIP, lanes, load, padded, splat, with_constant, zeros};
+use super::simd::{
+    Buffer, Lanes, Real, STRIP, Vector, lanes, load, padded, splat, with_constant, zeros,
+};
 use crate::linalg::row;
 use crate::{Layout, vectorised};
 
@@ -18,10 +20,11 @@ pub fn least_rows<A>(layout: Layout, d: usize) -> u32 {
     let len = padded::<A>(1) / 2;
     let (listed, whole) = match layout {
         Layout::Diagonal => (6 + 3 * d.div_ceil(len) / 2, 2 + 3 * d / 2),
-        Layout::Full if d <= COLUMNS => (14, 2 + d * (d + 5) / 4),
-        Layout::Full => return u32::MAX,
+        Layout::Full => (24 + d.div_ceil(4) * (2 * d.div_ceil(len)).max(4), 4 + 2 * d + d * d / 3),
     };
-    (whole * STRIP / len / listed).min(STRIP - 4) as u32
+    let least = whole * STRIP / len / listed;
+    // Long lists of wide rows are slower than this makes them, as they leave the cache.
+    (if layout == Layout::Diagonal { least.min(STRIP - 4) } else { least }) as u32
 }
 
 /// The strips of a block that wait to be added, and γ of their rows.
@@ -72,9 +75,13 @@ impl<A: Real> DenseSums<A> {
     ) {
         // A few columns of the block stay in the first-level cache for all the components.
         for columns in super::cut(0..centres.ncols(), COLUMNS).filter(|_| self.count > 0) {
+            let block = Block { queue: self, strips, centres, start: columns.start };
             with_constant!(columns.len(), N in [1, 2, 3, 4] => vectorised!(simd => match layout {
-                Layout::Diagonal => add_columns::<A, _, N, false>(simd, self, strips, columns.start, centres, moments),
-                Layout::Full => add_columns::<A, _, N, true>(simd, self, strips, columns.start, centres, moments),
+                Layout::Diagonal => add_columns::<A, _, N, false>(simd, block, moments),
+                Layout::Full => {
+                    add_columns::<A, _, N, true>(simd, block, moments);
+                    (0..columns.start).step_by(2).for_each(|left| add_across::<A, _, N>(simd, block, left, moments));
+                }
             }));
         }
         self.components.drain(..).for_each(|k| self.entries[k].clear());
@@ -82,29 +89,87 @@ impl<A: Real> DenseSums<A> {
     }
 }
 
-/// Adds the moments of the `N` columns from `start` on.
+/// What waits to be added, and the first of the columns in hand.
+#[derive(Clone, Copy)]
+struct Block<'a, A> {
+    queue: &'a DenseSums<A>,
+    strips: &'a [Lanes<A>],
+    centres: &'a Array2<f64>,
+    start: usize,
+}
+
+impl<'a, A: Real> Block<'a, A> {
+    /// The columns and γ of each strip of component `k`.
+    #[inline(always)]
+    fn strips_of(self, k: usize) -> impl Iterator<Item = (&'a [Lanes<A>], &'a Lanes<A>)> {
+        let (d, gammas) = (self.centres.ncols(), self.queue.gammas.as_chunks().0);
+        self.queue.entries[k]
+            .iter()
+            .map(move |entry| (&self.strips[entry[0] as usize * d..], &gammas[entry[1] as usize]))
+    }
+
+    #[inline(always)]
+    fn centre<S: Simd, const N: usize>(self, simd: S, k: usize, start: usize) -> [Vector<A, S>; N] {
+        let (mut vectors, centre) =
+            ([splat(simd, A::zero()); N], &row(self.centres, k)[start..][..N]);
+        for i in 0..N {
+            vectors[i] = splat(simd, A::of(centre[i]));
+        }
+        vectors
+    }
+}
+
+/// Adds the products of the `N` columns in hand with two earlier ones, from `left` on.
+#[simd]
+fn add_across<A: Real, S: Simd, const N: usize>(
+    simd: S,
+    block: Block<A>,
+    left: usize,
+    moments: &mut Moments,
+) {
+    let (start, width, zero) = (block.start, moments.width(), splat(simd, A::zero()));
+    for &k in &block.queue.components {
+        let (centre, others) =
+            (block.centre::<S, N>(simd, k, start), block.centre::<S, 2>(simd, k, left));
+        let mut products = [[zero; 2]; N];
+        for (strip, gammas) in block.strips_of(k) {
+            let (strip, earlier) = (&strip[start..][..N], &strip[left..][..2]);
+            for v in 0..STRIP / lanes::<A, S>(simd) {
+                let mut weighted = [zero; 2];
+                for j in 0..2 {
+                    weighted[j] = (load(simd, &earlier[j], v) - others[j]) * load(simd, gammas, v);
+                }
+                for i in 0..N {
+                    let deviation = load(simd, &strip[i], v) - centre[i];
+                    for j in 0..2 {
+                        products[i][j] = deviation.mul_add(weighted[j], products[i][j]);
+                    }
+                }
+            }
+        }
+        let second = moments.component(k).second;
+        for i in 0..N {
+            for j in 0..2 {
+                second[(start + i) * width + left + j] += products[i][j].reduce_sum().wide();
+            }
+        }
+    }
+}
+
+/// Adds the moments of the `N` columns in hand.
 #[simd]
 fn add_columns<A: Real, S: Simd, const N: usize, const FULL: bool>(
     simd: S,
-    queue: &DenseSums<A>,
-    strips: &[Lanes<A>],
-    start: usize,
-    centres: &Array2<f64>,
+    block: Block<A>,
     moments: &mut Moments,
 ) {
-    let (d, width, zero) = (centres.ncols(), moments.width(), splat(simd, A::zero()));
+    let (start, width, zero) = (block.start, moments.width(), splat(simd, A::zero()));
     let partners = |i: usize| if FULL { 0..i + 1 } else { i..i + 1 };
-    let gammas = queue.gammas.as_chunks::<STRIP>().0;
-    for &k in &queue.components {
-        let mut centre = [zero; N];
-        centre
-            .iter_mut()
-            .zip(&row(centres, k)[start..][..N])
-            .for_each(|(slot, &c)| *slot = splat(simd, A::of(c)));
+    for &k in &block.queue.components {
+        let centre = block.centre::<S, N>(simd, k, start);
         let (mut total, mut firsts, mut seconds) = (zero, [zero; N], [[zero; N]; N]);
-        for entry in &queue.entries[k] {
-            let (strip, gammas) =
-                (&strips[entry[0] as usize * d + start..][..N], &gammas[entry[1] as usize]);
+        for (strip, gammas) in block.strips_of(k) {
+            let strip = &strip[start..][..N];
             for v in 0..STRIP / lanes::<A, S>(simd) {
                 let (gamma, mut deviations) = (load(simd, gammas, v), [zero; N]);
                 total += gamma;
@@ -125,7 +190,7 @@ fn add_columns<A: Real, S: Simd, const N: usize, const FULL: bool>(
         for i in 0..N {
             sums.first[start + i] += firsts[i].reduce_sum().wide();
             for j in partners(i) {
-                sums.second[if FULL { i * width + j } else { start + i }] +=
+                sums.second[if FULL { (start + i) * width } else { 0 } + start + j] +=
                     seconds[i][j].reduce_sum().wide();
             }
         }

@@ -7,7 +7,7 @@ use ndarray::Array2;
 use super::{Source, Starter};
 use crate::estimate::Floors;
 use crate::kernel::cut;
-use crate::{Data, Gmm, OwnedData, OwnedRows, Random, Result, Structure};
+use crate::{Data, Gmm, OwnedData, OwnedRows, Random, Result, Rows, Structure};
 
 const MOST_STRAYS: usize = 256;
 /// A rough model is enough to tell what is far from everything.
@@ -60,6 +60,10 @@ pub fn with_strays(
     let value =
         |(i, j)| if i < count { sample.rows.get(i, j) } else { strays.rows.get(i - count, j) };
     let weight = |i| if i < count { sample.weight(i) } else { strays.weight(i - count) / scale };
-    let rows = OwnedRows::F64(Array2::from_shape_fn((total, sample.rows.width()), value));
+    let rows = Array2::from_shape_fn((total, sample.rows.width()), value);
+    let rows = match (sample.rows, strays.rows) {
+        (Rows::F32(_), Rows::F32(_)) => OwnedRows::F32(rows.mapv(|value| value as f32)),
+        _ => OwnedRows::F64(rows),
+    };
     Ok(Some((OwnedData { rows, weights: Some((0..total).map(weight).collect()) }, total - count)))
 }
