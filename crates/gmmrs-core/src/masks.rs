@@ -10,10 +10,12 @@
 //!
 //! Both are linear in the M² real numbers of y yᴴ, so those are computed once for all iterations.
 
+use fearless_simd::prelude::*;
 use ndarray::{ArrayView3, ArrayView4, Axis};
 
-use crate::kernel::simd::{Buffer, Lanes, STRIP, zeros};
-use crate::kernel::{cut, softmax};
+use crate::kernel::cut;
+use crate::kernel::diagonal::VECTORS;
+use crate::kernel::simd::{Buffer, Lanes, STRIP, lanes, load, splat, store, zeros};
 use crate::linalg::{self, add_scaled, sum};
 use crate::{Error, Layout, Real, Result, ensure, parallel, vectorised};
 
@@ -68,37 +70,118 @@ impl Bin {
     /// Runs EM from the observed covariance and the identity, and writes the first one's posteriors.
     fn fit(&self, iterations: usize, mask: &mut [f64]) -> Result<()> {
         let m = self.channels;
-        let mut sums = [vec![0.0; m * m], Layout::Full.uncorrelated(&vec![1.0; m])];
-        self.strips().for_each(|(products, powers)| add_products(&mut sums[0], products, powers));
+        let mut totals = Totals::new(m);
+        for (products, powers) in self.strips() {
+            vectorised!(simd => totals.add(simd, products, &[*powers; 2]));
+        }
+        let mut sums = [totals.of(0), Layout::Full.uncorrelated(&vec![1.0; m])];
         let mut counts = [1.0f64; 2];
         for _ in 0..=iterations {
             let sources = [Source::new(&sums[0], m)?, Source::new(&sums[1], m)?];
-            let constants = [0, 1].map(|k| counts[k].ln() - sources[k].log_determinant);
-            (sums, counts) = (sums.map(|_| vec![0.0; m * m]), [f64::MIN_POSITIVE; 2]);
-            for ((products, powers), mask) in self.strips().zip(mask.chunks_mut(STRIP)) {
-                let forms = [0, 1].map(|k| sources[k].quadratic_forms(products));
-                let mut table = [0, 1].map(|k| {
-                    softmax::log_total(&[0.0; STRIP], &forms[k])
-                        .map(|ln_q| constants[k] - m as f64 * ln_q)
-                });
-                let top = softmax::maximum(&table, STRIP);
-                let totals = softmax::exponentiate(&mut table, &top, STRIP, -200.0, &mut [0; 2]);
-                vectorised!(_ => for (k, shares) in table.iter_mut().enumerate() {
-                    (0..STRIP).for_each(|t| shares[t] = if powers[t] > 0.0 { shares[t] / totals[t] } else { 0.0 });
-                    counts[k] += sum(STRIP, |t| shares[t]);
-                    add_products(&mut sums[k], products, &std::array::from_fn(|t| shares[t] / forms[k][t]));
-                });
-                mask.copy_from_slice(&table[0][..mask.len()]);
-            }
+            let [first, second] = [0, 1].map(|k| counts[k].ln() - sources[k].log_determinant);
+            let bias = ((second - first) / m as f64).exp();
+            (totals, counts) = (Totals::new(m), [f64::MIN_POSITIVE; 2]);
+            vectorised!(simd => for ((products, powers), mask) in self.strips().zip(mask.chunks_mut(STRIP)) {
+                let forms = quadratic_forms(simd, &sources, products);
+                let mut shares = posteriors(simd, &forms, bias, m, powers);
+                mask.copy_from_slice(&shares[0][..mask.len()]);
+                for k in 0..2 {
+                    counts[k] += sum(STRIP, |t| shares[k][t]);
+                    (0..STRIP).for_each(|t| shares[k][t] /= forms[k][t]);
+                }
+                totals.add(simd, products, &shares);
+            });
+            sums = [totals.of(0), totals.of(1)];
         }
         Ok(())
     }
 }
 
+/// yᴴ R⁻¹ y under each source, for unit vectors, which a trace of 1 keeps at 1 or more.
 #[inline(always)]
-fn add_products(sums: &mut [f64], products: &[Lanes<f64>], weights: &Lanes<f64>) {
-    for (total, values) in sums.iter_mut().zip(products) {
-        *total += sum(STRIP, |t| weights[t] * values[t]);
+fn quadratic_forms<S: Simd>(
+    simd: S,
+    sources: &[Source; 2],
+    products: &[Lanes<f64>],
+) -> [Lanes<f64>; 2] {
+    let mut out = [[0.0; STRIP]; 2];
+    for first in (0..STRIP / lanes::<f64, S>(simd)).step_by(VECTORS) {
+        let mut forms = [[splat(simd, 0.0); VECTORS]; 2];
+        for ((values, &a), &b) in
+            products.iter().zip(&sources[0].coefficients).zip(&sources[1].coefficients)
+        {
+            for v in 0..VECTORS {
+                let value = load(simd, values, first + v);
+                (forms[0][v], forms[1][v]) =
+                    (value.mul_add(a, forms[0][v]), value.mul_add(b, forms[1][v]));
+            }
+        }
+        for k in 0..2 {
+            for v in 0..VECTORS {
+                store::<f64, S>(forms[k][v].max(1.0), &mut out[k], first + v);
+            }
+        }
+    }
+    out
+}
+
+/// γ of each source, or zero in silence. The odds of the second are (`bias` × q₀ / q₁)^M.
+#[inline(always)]
+fn posteriors<S: Simd>(
+    simd: S,
+    forms: &[Lanes<f64>; 2],
+    bias: f64,
+    m: usize,
+    powers: &Lanes<f64>,
+) -> [Lanes<f64>; 2] {
+    let (mut out, zero, one) = ([[0.0; STRIP]; 2], splat(simd, 0.0), splat(simd, 1.0));
+    // The limit keeps the power clear of infinity and of the slow subnormal numbers.
+    let limit = f64::from_bits((1023 + 300 / m as u64) << 52);
+    for v in 0..STRIP / lanes::<f64, S>(simd) {
+        let ratio = (load(simd, &forms[0], v) * bias / load(simd, &forms[1], v))
+            .min(limit)
+            .max(limit.recip());
+        let mut odds = ratio;
+        for _ in 1..m {
+            odds *= ratio;
+        }
+        let first = load(simd, powers, v).simd_gt(zero).select(one / (one + odds), zero);
+        store::<f64, S>(first, &mut out[0], v);
+        store::<f64, S>(first * odds, &mut out[1], v);
+    }
+    out
+}
+
+/// Weighted sums of the products for two sources, with a part in each lane of a vector.
+struct Totals(Vec<[[f64; 8]; 2]>);
+
+impl Totals {
+    fn new(m: usize) -> Self {
+        Self(vec![[[0.0; 8]; 2]; m * m])
+    }
+
+    #[inline(always)]
+    fn add<S: Simd>(&mut self, simd: S, products: &[Lanes<f64>], weights: &[Lanes<f64>; 2]) {
+        for first in (0..STRIP / lanes::<f64, S>(simd)).step_by(VECTORS) {
+            let mut own = [[splat(simd, 0.0); VECTORS]; 2];
+            for v in 0..VECTORS {
+                (own[0][v], own[1][v]) =
+                    (load(simd, &weights[0], first + v), load(simd, &weights[1], first + v));
+            }
+            for (totals, values) in self.0.iter_mut().zip(products) {
+                for k in 0..2 {
+                    let mut total = load(simd, &totals[k], 0);
+                    for v in 0..VECTORS {
+                        total = load(simd, values, first + v).mul_add(own[k][v], total);
+                    }
+                    store::<f64, S>(total, &mut totals[k], 0);
+                }
+            }
+        }
+    }
+
+    fn of(&self, source: usize) -> Vec<f64> {
+        self.0.iter().map(|totals| totals[source].iter().sum()).collect()
     }
 }
 
@@ -137,17 +220,6 @@ impl Source {
         Ok(Self {
             coefficients,
             log_determinant: Layout::Full.variances(&factor, d).map(f64::ln).sum(),
-        })
-    }
-
-    /// yᴴ R⁻¹ y for unit vectors, which a trace of 1 keeps at 1 or more.
-    fn quadratic_forms(&self, products: &[Lanes<f64>]) -> Lanes<f64> {
-        vectorised!(_ => {
-            let mut forms = [0.0; STRIP];
-            for (values, &coefficient) in products.iter().zip(&self.coefficients) {
-                add_scaled(&mut forms, coefficient, values);
-            }
-            forms.map(|form| form.max(1.0))
         })
     }
 }

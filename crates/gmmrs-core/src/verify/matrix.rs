@@ -10,33 +10,27 @@ use fearless_simd_macros::simd;
 
 use super::Verifier;
 use super::terms::{FrameTerms, stride};
-use crate::kernel::math::exp;
-use crate::kernel::pairs::ByComponent;
-use crate::kernel::simd::{Buffer, STRIP, lanes, load, splat, store, with_constant, zeros};
-use crate::kernel::{cut, softmax};
-use crate::{Real, Result, Utterances, parallel, vectorised};
 
-/// Speakers in a panel: two of the widest vectors.
-pub const PANEL: usize = 32;
+use crate::kernel::pairs::ByComponent;
+use crate::kernel::simd::{Buffer, Lanes, STRIP, lanes, load, splat, store, with_constant, zeros};
+use crate::kernel::{cut, softmax};
+use crate::{Gmm, Real, Result, Utterances, parallel, vectorised};
+
+/// Speakers in a panel.
+pub const PANEL: usize = STRIP;
 /// Frames scored at once. With two vectors of speakers, their twelve sums fit AVX2's registers.
 const TILE: usize = 6;
-/// The most frames in a block, whose terms and running sums share the second-level cache.
-const BLOCK_FRAMES: usize = 1024;
+/// The most (frame, component) pairs in a block, whose exponents stay in the last-level cache.
+const BLOCK_PAIRS: usize = 16384;
 /// The bytes of frames' terms that exist at once. Each panel is fetched once for all of them.
 const ROUND_BYTES: usize = 1 << 24;
-
-type Panel<T> = [T; PANEL];
 
 struct Block<T> {
     frames: Range<usize>,
     terms: FrameTerms<T>,
     groups: ByComponent,
-}
-
-/// A running ln Σ exp for each frame of a block and speaker of a panel, as `tops + ln sums`.
-struct LogSums<T> {
-    tops: Buffer<T>,
-    sums: Buffer<T>,
+    /// Where each pair is in the order of the groups.
+    places: Vec<u32>,
 }
 
 impl Verifier {
@@ -50,8 +44,7 @@ impl Verifier {
         let round = (ROUND_BYTES / (top * stride::<T>(ubm) * size_of::<T>())).max(1);
         out.fill(0.0);
         for frames in cut(0..utterances.rows.count(), round) {
-            let size =
-                frames.len().div_ceil(frames.len().div_ceil(BLOCK_FRAMES.min(round.div_ceil(8))));
+            let size = frames.len().div_ceil(frames.len().div_ceil(BLOCK_PAIRS.div_ceil(top)));
             let ranges: Vec<_> =
                 cut(frames.clone(), size.next_multiple_of(STRIP.min(size))).collect();
             let blocks = parallel::map(ranges.len(), ubm.scoring_cycles(frames.len()), |index| {
@@ -59,14 +52,21 @@ impl Verifier {
                 let terms = FrameTerms::<T>::new(ubm, utterances, frames.clone(), top)?;
                 let mut groups = ByComponent::default();
                 groups.sort(&terms.pairs, ubm.n_components());
-                Ok(Block { frames, terms, groups })
+                let mut places = vec![0; terms.pairs.len()];
+                (0..)
+                    .zip(&groups.order)
+                    .for_each(|(place, &position)| places[position as usize] = place);
+                Ok(Block { frames, terms, groups, places })
             })?;
-            let score = |sums: &mut LogSums<T>, index: usize| {
+            let score = |exponents: &mut Buffer<T>, index: usize| {
                 let (panel, block) = (index / blocks.len(), &blocks[index % blocks.len()]);
-                sums.fill(block, self.panel(panel), ubm.n_features() + 2, stride::<T>(ubm));
-                Ok((panel, sums.totals(utterances, block.frames.clone())))
+                exponents.resize(exponents.len().max(block.places.len() * PANEL), T::zero());
+                let (exponents, used) =
+                    (exponents.as_chunks_mut().0, PANEL.min(speakers - panel * PANEL));
+                block.multiply(self.panel(panel), used, ubm, exponents);
+                Ok((panel, block.totals(exponents, used, utterances)))
             };
-            let add = |(panel, totals): (usize, Vec<(usize, Panel<f64>)>)| {
+            let add = |(panel, totals): (usize, Vec<(usize, Lanes<f64>)>)| {
                 for (utterance, totals) in totals {
                     let scores = &mut out[utterance * speakers..][panel * PANEL..speakers];
                     let count = utterances.range(utterance).len() as f64;
@@ -74,14 +74,14 @@ impl Verifier {
                 }
             };
             let cycles = self.panels.len() * frames.len() * top * (ubm.n_features() + 20);
-            let scratch = || LogSums { tops: zeros(0), sums: zeros(0) };
+            let scratch = || zeros(0);
             parallel::in_order(self.panels.len() * blocks.len(), cycles, scratch, score, add)?;
         }
         Ok(())
     }
 
     /// The terms of one panel of speakers: (K, D + 2).
-    fn panel<T: Real>(&self, index: usize) -> &[Panel<T>] {
+    fn panel<T: Real>(&self, index: usize) -> &[Lanes<T>] {
         let (k, size) = (self.ubm.n_components(), self.ubm.n_features() + 2);
         let values = T::pick(&self.panels[index]).get_or_init(|| {
             let mut values = zeros::<T>(k * size * PANEL);
@@ -98,75 +98,70 @@ impl Verifier {
     }
 }
 
-impl<T: Real> LogSums<T> {
-    /// Scores a block under a panel, which has `size` terms for each component.
-    fn fill(&mut self, block: &Block<T>, panel: &[Panel<T>], size: usize, stride: usize) {
-        let len = (block.frames.len() * PANEL).next_multiple_of(STRIP);
-        for (values, start) in [(&mut self.tops, T::neg_infinity()), (&mut self.sums, T::zero())] {
-            values.resize(len, start);
-            values.fill(start);
-        }
-        vectorised!(simd => for (k, group) in block.groups.groups() {
+impl<T: Real> Block<T> {
+    /// Sets `exponents`, in the order of the groups, for the first `used` speakers of a panel.
+    fn multiply(&self, panel: &[Lanes<T>], used: usize, ubm: &Gmm, mut exponents: &mut [Lanes<T>]) {
+        let (size, stride) = (ubm.n_features() + 2, stride::<T>(ubm));
+        vectorised!(simd => for (k, group) in self.groups.groups() {
             let speakers = &panel[k * size..][..size];
             // Tiles of even sizes, because one of a frame or two would wait on its own sums.
             for tile in group.chunks(group.len().div_ceil(group.len().div_ceil(TILE))) {
+                let out = exponents.split_off_mut(..tile.len()).expect("one for each pair");
                 with_constant!(tile.len(), N in [1, 2, 3, 4, 5, 6] => {
-                    add_tile::<T, _, N>(simd, &block.terms, stride, tile, speakers, self)
+                    let terms = std::array::from_fn(|i| &self.terms.values[tile[i] as usize * stride..]);
+                    multiply_tile::<T, _, N>(simd, terms, speakers, used, out)
                 });
             }
         });
     }
 
-    /// The sums of the ratios over each utterance's share of `frames`.
-    fn totals(&mut self, utterances: Utterances, frames: Range<usize>) -> Vec<(usize, Panel<f64>)> {
-        for (tops, sums) in self.tops.as_chunks_mut().0.iter_mut().zip(self.sums.as_chunks().0) {
-            *tops = softmax::log_total(tops, sums);
-        }
-        let ratios = self.tops.as_chunks::<PANEL>().0;
+    /// The sums of the ratios over each utterance's share of the block.
+    fn totals(
+        &self,
+        exponents: &[Lanes<T>],
+        used: usize,
+        utterances: Utterances,
+    ) -> Vec<(usize, Lanes<f64>)> {
+        let top = self.places.len() / self.frames.len();
+        let mut table = zeros::<T>(top * PANEL);
+        let (table, mut frames) = (table.as_chunks_mut().0, self.places.chunks_exact(top));
         let total = |(utterance, own): (usize, Range<usize>)| {
             let mut total = [0.0; PANEL];
-            vectorised!(_ => for ratios in &ratios[own.start - frames.start..own.end - frames.start] {
+            vectorised!(_ => for places in frames.by_ref().take(own.len()) {
+                table.iter_mut().zip(places).for_each(|(slot, &place)| *slot = exponents[place as usize]);
+                let best = softmax::maximum(table, used);
+                let ratios = softmax::log_total(&best, &softmax::sum_exp(table, &best, used));
                 (0..PANEL).for_each(|lane| total[lane] += ratios[lane].wide());
             });
             (utterance, total)
         };
-        utterances.within(frames.clone()).map(total).collect()
+        utterances.within(self.frames.clone()).map(total).collect()
     }
 }
 
-/// Adds one component, for the `N` pairs at `positions`, to the sums of their frames.
+/// The dot products of `N` frames' terms with those of the speakers, for one component.
 #[simd]
-fn add_tile<T: Real, S: Simd, const N: usize>(
+fn multiply_tile<T: Real, S: Simd, const N: usize>(
     simd: S,
-    frames: &FrameTerms<T>,
-    stride: usize,
-    positions: &[u32],
-    speakers: &[Panel<T>],
-    running: &mut LogSums<T>,
+    frames: [&[T]; N],
+    speakers: &[Lanes<T>],
+    used: usize,
+    out: &mut [Lanes<T>],
 ) {
-    let (size, one) = (speakers.len(), splat(simd, T::one()));
-    let terms: [&[T]; N] =
-        std::array::from_fn(|i| &frames.values[positions[i] as usize * stride..][..size]);
-    let tops = running.tops.as_chunks_mut::<PANEL>().0;
-    let sums = running.sums.as_chunks_mut::<PANEL>().0;
-    for first in (0..PANEL / lanes::<T, S>(simd)).step_by(2) {
+    let (frames, out) = (frames.map(|terms| &terms[..speakers.len()]), &mut out[..N]);
+    for first in (0..used.min(PANEL).div_ceil(lanes::<T, S>(simd))).step_by(2) {
         let mut dots = [[splat(simd, T::zero()); 2]; N];
-        for j in 0..size {
+        for j in 0..speakers.len() {
             let speaker = [load(simd, &speakers[j], first), load(simd, &speakers[j], first + 1)];
             for i in 0..N {
                 for v in 0..2 {
-                    dots[i][v] = speaker[v].mul_add(terms[i][j], dots[i][v]);
+                    dots[i][v] = speaker[v].mul_add(frames[i][j], dots[i][v]);
                 }
             }
         }
         for i in 0..N {
-            let row = frames.pairs[positions[i] as usize].row as usize;
-            for (v, dot) in (first..).zip(dots[i]) {
-                let (top, sum) = (load(simd, &tops[row], v), load(simd, &sums[row], v));
-                let lesser = exp::<T, S>(simd, dot.min(top) - dot.max(top));
-                let sum = dot.simd_gt(top).select(sum.mul_add(lesser, one), sum + lesser);
-                store(sum, &mut sums[row], v);
-                store(dot.max(top), &mut tops[row], v);
+            for v in 0..2 {
+                store(dots[i][v], &mut out[i], first + v);
             }
         }
     }
