@@ -147,10 +147,11 @@ impl PyGmm {
         py: Python<'py>,
         rows: RowsArg,
         n: usize,
+        depth: Option<f64>,
     ) -> PyResult<Object<'py>> {
         let rows = rows.view();
         filled(py, &[rows.count(), n.min(self.0.n_components())], |out| {
-            self.0.top_components(rows, n, out)
+            self.0.top_components_within(rows, n, depth, out)
         })
     }
 

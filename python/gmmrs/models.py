@@ -216,7 +216,7 @@ class Gmm(Saveable):
         if is_lazy(x) and selection is None:
             return cast(Indices, self._lazily(lambda rows: self.top_components(rows, n), x))
         if selection is None:
-            return self._native.top_components(self._rows(x), as_count(n, "n"))
+            return self._native.top_components(self._rows(x), as_count(n, "n"), None)
         lists, n = as_selection(selection), as_count(n, "n")
         ranked, offsets = self._native.rank_selected(self._rows(x), lists), lists[1]
         if isinstance(offsets, int):

@@ -18,7 +18,7 @@ def files(tmp_path):
     GMM.save(tmp_path / "m.gmm")
     np.save(tmp_path / "x.npy", ROWS)
     np.save(tmp_path / "narrow.npy", ROWS[:, :2])
-    np.save(tmp_path / "nan.npy", np.where(ROWS == ROWS[7, 2], np.nan, ROWS))
+    np.save(tmp_path / "nan.npy", np.where(ROWS[7, 2] == ROWS, np.nan, ROWS))
 
 
 def test_train_and_adapt_give_the_librarys_models(cli, tmp_path):

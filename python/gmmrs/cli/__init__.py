@@ -1,5 +1,6 @@
 """The `gmmrs` command. Each subcommand parses its arguments and calls the public API."""
 
+import gc
 import os
 import sys
 
@@ -10,6 +11,8 @@ from ..errors import EXPECTED, describe
 def main() -> int:
     # No command multiplies large matrices in NumPy, and BLAS threads take long to start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and no garbage, so early collections would only cost time.
+    gc.set_threshold(100_000)
     try:
         status = _dispatch(sys.argv[1:])
         sys.stdout.flush()

@@ -3,35 +3,47 @@
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::diagonal::VECTORS;
+use super::diagonal::score_spherical;
 use super::simd::{Lanes, STRIP, lanes, load, splat, store};
 
-/// For each row of a strip, its nearest codeword and the squared distance of the second nearest.
+/// Codewords whose distances are held at once.
+const GROUP: usize = 16;
+/// Far more than the rounding error of a distance, as a share of it.
+pub const MARGIN: f64 = 1e-10;
+
+/// For each row of a strip, its nearest codeword and a squared distance that no other is within.
 ///
-/// Each lane adds its terms in coordinate order with no fused multiply-add, and the lowest index
-/// wins a tie, so the choice is that of a plain scalar loop to the last bit.
+/// Where rounding could decide, a plain scalar loop does, and the lowest index wins a tie.
 #[simd]
 pub fn nearest_two<S: Simd>(simd: S, strip: &[Lanes<f64>], codewords: &[f64]) -> [Lanes<f64>; 2] {
-    let [mut labels, mut seconds] = [[0.0; STRIP]; 2];
-    let mut least = [f64::INFINITY; STRIP];
-    seconds.fill(f64::INFINITY);
-    for group in 0..STRIP / (VECTORS * lanes::<f64, S>(simd)) {
-        for (index, codeword) in codewords.chunks_exact(strip.len()).enumerate() {
-            let mut sums = [splat(simd, 0.0f64); VECTORS];
-            for (column, &coordinate) in strip.iter().zip(codeword) {
-                for v in 0..VECTORS {
-                    let gap = load(simd, column, group * VECTORS + v) - coordinate;
-                    sums[v] += gap * gap;
-                }
-            }
-            for (at, sum) in (group * VECTORS..).zip(sums) {
-                let (best, second) = (load(simd, &least, at), load(simd, &seconds, at));
+    let (mut labels, [mut least, mut seconds]) = ([0.0; STRIP], [[f64::INFINITY; STRIP]; 2]);
+    let (d, mut table) = (strip.len(), [[0.0; STRIP]; GROUP]);
+    for (group, codewords) in codewords.chunks(GROUP * d).enumerate() {
+        let table = &mut table[..codewords.len() / d];
+        score_spherical(simd, strip, codewords, &[-1.0; GROUP], &[0.0; GROUP], table);
+        for (index, distances) in (group * GROUP..).zip(table) {
+            for v in 0..STRIP / lanes::<f64, S>(simd) {
+                let (own, best) = (load(simd, distances, v), load(simd, &least, v));
                 let label =
-                    sum.simd_lt(best).select(splat(simd, index as f64), load(simd, &labels, at));
-                store::<f64, S>(label, &mut labels, at);
-                store::<f64, S>(second.min(best.max(sum)), &mut seconds, at);
-                store::<f64, S>(best.min(sum), &mut least, at);
+                    own.simd_lt(best).select(splat(simd, index as f64), load(simd, &labels, v));
+                store::<f64, S>(label, &mut labels, v);
+                store::<f64, S>(load(simd, &seconds, v).min(best.max(own)), &mut seconds, v);
+                store::<f64, S>(best.min(own), &mut least, v);
             }
+        }
+    }
+    for lane in 0..STRIP {
+        if seconds[lane] * (1.0 - MARGIN) <= least[lane] {
+            let distance = |codeword: &[f64]| {
+                strip.iter().zip(codeword).map(|(x, c)| (x[lane] - c).powi(2)).sum::<f64>()
+            };
+            let best = codewords
+                .chunks_exact(d)
+                .map(distance)
+                .enumerate()
+                .min_by(|a, b| a.1.total_cmp(&b.1));
+            (labels[lane], seconds[lane]) =
+                (best.expect("there are codewords").0 as f64, least[lane]);
         }
     }
     [labels, seconds]

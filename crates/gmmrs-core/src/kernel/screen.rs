@@ -112,7 +112,7 @@ impl Screen {
             && spare > 0.0;
         let dense = || matches!(gaussians.strip_kernel::<T>(), StripKernel::Diagonal(_));
         let screen = (hopeful && dense()).then(|| gaussians.screen())??;
-        (screen.crowding[need.depth as usize] < spare).then_some(screen)
+        (*screen.crowding.get(need.depth as usize)? < spare).then_some(screen)
     }
 
     /// Gives `None` if float32 cannot hold the estimates.

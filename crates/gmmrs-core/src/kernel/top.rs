@@ -14,6 +14,7 @@ const MOST_COUNTED: usize = 256;
 /// Scratch space for [`Ranking::rank`].
 pub struct Ranking<T> {
     n: usize,
+    depth: Option<f64>,
     marks: Marks,
     pairs: Vec<Pair>,
     /// For each lane, the components that reach its threshold.
@@ -23,9 +24,11 @@ pub struct Ranking<T> {
 }
 
 impl<T: Real> Ranking<T> {
-    pub fn new(n: usize) -> Self {
+    /// With a `depth`, components that are further below the best give way to −1.
+    pub fn new(n: usize, depth: Option<f64>) -> Self {
         Self {
             n,
+            depth,
             marks: Marks::default(),
             pairs: Vec::new(),
             candidates: vec![Vec::new(); STRIP],
@@ -36,10 +39,15 @@ impl<T: Real> Ranking<T> {
 
     /// Writes the n best components of each of `rows` lanes: best first, then lowest index.
     pub fn rank(&mut self, table: &[Lanes<T>], rows: usize, out: &mut [i64]) {
-        // So few components are ranked sooner than a threshold is found.
-        let few = table.len() <= 16;
-        let threshold =
-            if few { [T::neg_infinity(); STRIP] } else { threshold(table, rows, self.n) };
+        let threshold = match self.depth {
+            Some(depth) => {
+                out.fill(-1);
+                maximum(table, rows).map(|best| best - T::of(depth))
+            }
+            // So few components are ranked sooner than a threshold is found.
+            None if table.len() <= 16 => [T::neg_infinity(); STRIP],
+            None => threshold(table, rows, self.n),
+        };
         self.candidates.iter_mut().for_each(Vec::clear);
         self.marks.words.resize(table.len(), 0);
         vectorised!(simd => {

@@ -192,11 +192,24 @@ impl Gmm {
 
     /// The `n` most probable components of each row, best first: (N, n).
     pub fn top_components(&self, rows: Rows, n: usize, out: &mut [i64]) -> Result<()> {
+        self.top_components_within(rows, n, None, out)
+    }
+
+    /// Like [`Self::top_components`], with −1 for those more than `depth` below the row's best.
+    pub fn top_components_within(
+        &self,
+        rows: Rows,
+        n: usize,
+        depth: Option<f64>,
+        out: &mut [i64],
+    ) -> Result<()> {
+        ensure!(depth.is_none_or(|depth| depth >= 0.0), "the depth must not be negative");
+        let need = depth.map_or(Need::best(n), |depth| Need { best: 1, depth });
         let k = self.n_components();
         ensure!((1..=k).contains(&n), "n must be from 1 to the number of components, {k}, not {n}");
         assert_eq!(out.len(), rows.count() * n);
         in_precision!(self.gaussians(), rows, T => {
-            Pass::<T>::new(self, rows).needing(Need::best(n)).fill(out, || Ranking::new(n), |ranking, strip, out| {
+            Pass::<T>::new(self, rows).needing(need).fill(out, || Ranking::new(n, depth), |ranking, strip, out| {
                 ranking.rank(strip.table, strip.rows.len(), out);
                 Ok(())
             })

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use ndarray::{Array2, ArrayView2};
 
 use crate::kernel::cut;
-use crate::kernel::nearest::{nearest_two, squared_distance};
+use crate::kernel::nearest::{MARGIN, nearest_two, squared_distance};
 use crate::kernel::simd::{STRIP, padded, zeros};
 use crate::kernel::transpose::Stage;
 use crate::linalg::{add_scaled, stack};
@@ -16,8 +16,6 @@ use crate::{Error, Result, Rows, ensure, parallel, vectorised};
 
 /// Values that a thread assigns at a time: they stay in its cache until they have been summed.
 const CHUNK_VALUES: usize = 1 << 15;
-/// Far more than the rounding error of a distance, as a share of it.
-const MARGIN: f64 = 1e-10;
 
 #[derive(Clone, Copy)]
 pub struct Lbg {

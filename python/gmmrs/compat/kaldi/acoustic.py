@@ -77,9 +77,10 @@ def _accumulate(job: Job, mdl: str, feats: str, output: str, parts: str, **side:
             return model.accumulate(frames.rows, frames.sides["alignment"], transition_ids=True)
         return model.accumulate(frames.rows, as_ragged(lists), lists.weights, transition_ids=True)
 
-    nothing = Stats.empty(model.gaussians)._with_parts("wmvt")
-    empty = AmStats(nothing, model.sizes, np.zeros_like(_transitions(model).log_probs))
-    total = sum((stats for _, stats in features.map(of_batch)), empty)
+    total = sum(stats for _, stats in features.map(of_batch))
+    if not isinstance(total, AmStats):
+        nothing = Stats.empty(model.gaussians)._with_parts("wmvt")
+        total = AmStats(nothing, model.sizes, np.zeros_like(_transitions(model).log_probs))
     write(
         output,
         AmStats(total.gaussians._with_parts(parts), total.sizes, total.transition_counts),

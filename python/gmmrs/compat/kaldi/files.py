@@ -1,6 +1,7 @@
 """The programs' inputs and outputs. Here alone may any file name be a shell command."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
@@ -95,12 +96,23 @@ class Features:
         self.skips_wrong_width = False
 
     def map(self, work: Callable[[Frames], Value]) -> Iterator[tuple[Frames, Value]]:
-        """Each batch with the result of `work`, whose errors get the name of their utterance."""
-        for frames in self._batches():
+        """Each batch with the result of `work`, whose errors get the name of their utterance.
+
+        Another thread does the work, while this one reads the next batch and writes the last.
+        """
+
+        def located(frames: Frames) -> tuple[Frames, Value]:
             with frames.batch.locating():
-                result = work(frames)
-            self._done += len(frames.batch.spans)
-            yield frames, result
+                return frames, work(frames)
+
+        with ThreadPoolExecutor(1) as worker:
+            pending: list[Future[tuple[Frames, Value]]] = []
+            for frames in self._batches():
+                self._done += len(frames.batch.spans)
+                pending.append(worker.submit(located, frames))
+                if len(pending) > 1:
+                    yield pending.pop(0).result()
+            yield from (last.result() for last in pending)
 
     def finish(self) -> int:
         """Logs the counts, and gives the exit status."""

@@ -1,12 +1,13 @@
 """The programs that write something for each frame under one mixture."""
 
+import math
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
-from ..._arrays import Floats, Indices, Ragged, as_count
+from ..._arrays import Floats, Ragged, as_count, as_rows
 from ...io.kaldi.values import GSELECT, NUMBER, POSTERIOR, VECTOR, FrameLists, Kind
 from ...models import Gmm, build
 from .files import Features, Frames, as_ragged, table
@@ -79,6 +80,14 @@ class _Ranker:
             lengths = np.diff(offsets).astype(np.int32)
         return FrameLists(lengths, np.subtract(self._last, best.ravel(), dtype=np.int32))
 
+    def above(self, rows: Floats, ratio: float) -> FrameLists:
+        """Only those with more than `ratio` times the posterior of the frame's best."""
+        depth = -math.log(min(ratio, 1))
+        best = self._reversed._native.top_components(as_rows(rows), self._n, depth).ravel()
+        listed = np.flatnonzero(best >= 0)
+        lengths = np.bincount(listed // self._n).astype(np.int32)
+        return FrameLists(lengths, np.subtract(self._last, best[listed], dtype=np.int32))
+
 
 def get_post(job: Job, model: str, feats: str, output: str) -> int:
     gmm = read_mixture(job, model)
@@ -86,13 +95,12 @@ def get_post(job: Job, model: str, feats: str, output: str) -> int:
     features.skips_wrong_width = True
 
     def posteriors(frames: Frames) -> FrameLists:
-        lists = best(frames.rows)
-        shares = gmm.posteriors(frames.rows, selection=lists.indices.reshape(len(lists), -1))
         if job.min_post <= 0:
-            return FrameLists(lists.lengths, lists.indices, shares.ravel())
-        shares[:, 1:] *= shares[:, 1:] > job.min_post * shares[:, :1]
-        shares[:, 1:] *= shares[:, 1:] >= job.min_post * shares.sum(axis=1, keepdims=True)
-        return _rescaled(lists, shares.ravel())
+            lists = best(frames.rows)
+            shares = gmm.posteriors(frames.rows, selection=as_ragged(lists))
+            return FrameLists(lists.lengths, lists.indices, shares)
+        lists = best.above(frames.rows, job.min_post)
+        return _pruned(gmm, frames.rows, lists, job.min_post)
 
     return write_each(features, output, POSTERIOR, posteriors)
 
@@ -102,22 +110,20 @@ def gselect_to_post(job: Job, model: str, feats: str, gselect: str, output: str)
     features = Features(job, feats, gmm.n_features, gselect=(gselect, GSELECT))
 
     def posteriors(frames: Frames) -> FrameLists:
-        lists = frames.sides["gselect"]
-        shares = gmm.posteriors(frames.rows, selection=as_ragged(lists)).astype(np.float32)
-        # A frame keeps its best entry, however small.
-        least = np.minimum(np.maximum.reduceat(shares, _starts(lists)), np.float32(job.min_post))
-        return _rescaled(lists, shares * (shares >= np.repeat(least, lists.lengths)))
+        return _pruned(gmm, frames.rows, frames.sides["gselect"], job.min_post)
 
     return write_each(features, output, POSTERIOR, posteriors)
 
 
-def _starts(lists: FrameLists) -> Indices:
-    return as_ragged(lists).offsets[:-1]
-
-
-def _rescaled(lists: FrameLists, shares: Floats) -> FrameLists:
-    """The entries whose share is not zero, with each frame's shares summing to 1."""
-    kept, starts = shares > 0, _starts(lists)
+def _pruned(gmm: Gmm, rows: Floats, lists: FrameLists, least: float) -> FrameLists:
+    """The posteriors within each list that reach `least`, rescaled to sum to 1."""
+    selection = as_ragged(lists)
+    shares = gmm.posteriors(rows, selection=selection).astype(np.float32, copy=False)
+    starts = selection.offsets[:-1]
+    # A frame keeps its best entry, however small.
+    limits = np.minimum(np.maximum.reduceat(shares, starts), np.float32(least))
+    shares *= shares >= np.repeat(limits, lists.lengths)
+    kept = shares > 0
     lengths = np.add.reduceat(kept, starts, dtype=np.int32)
     totals = np.repeat(np.add.reduceat(shares, starts), lengths)
     return FrameLists(lengths, lists.indices[kept], shares[kept] / totals)
