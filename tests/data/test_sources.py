@@ -153,3 +153,16 @@ def test_a_command_in_an_scp_file_runs_only_on_request(tmp_path, cli):
     assert not (tmp_path / "ran").exists()
     cli("train", "scp:x.scp", "-k", 1, "-o", "m", "--allow-commands")
     assert gmmrs.load(tmp_path / "m").means.tolist() == [[2, 3.5]]
+
+
+def test_a_name_in_another_letter_case_is_found_unless_that_is_ambiguous(tmp_path):
+    gmm, path = (
+        gmmrs.DiagGmm([1], [[0, 5]], [[1, 1]], feature_names=["ab", "c"]),
+        tmp_path / "t.csv",
+    )
+    path.write_text("C,AB\n5,0\n")
+    for columns in (None, ["c", "ab"]):
+        assert gmmrs.Dataset(path, columns=columns).read(gmm).tolist() == [[0, 5]]
+    path.write_text("c,AB,Ab\n5,0,1\n")
+    with pytest.raises(ValueError, match="no column named 'ab'"):
+        gmmrs.Dataset(path).read(gmm)

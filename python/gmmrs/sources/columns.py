@@ -40,12 +40,13 @@ class Choice(NamedTuple):
         """Where the wanted columns are, in an input of these names and this width."""
         if self.columns is not None:
             chosen = [i for column in self.columns for i in _positions(column, names, width)]
-            if names and self.names and sorted(names[i] for i in chosen) == sorted(self.names):
-                chosen = [names.index(name) for name in self.names]
+            wanted = sorted(map(str.casefold, self.names or ()))
+            if names and self.names and sorted(names[i].casefold() for i in chosen) == wanted:
+                chosen = [_named(name, names) for name in self.names]
         elif names and self.names:
             chosen = [_named(name, names) for name in self.names]
             if self.exact and len(chosen) < width:
-                extra = [name for name in names if name not in self.names]
+                extra = [name for i, name in enumerate(names) if i not in chosen]
                 raise ValueError(f"the first table lacks {listed(extra)}; {LEAVE_OUT}")
         else:
             chosen = list(range(width))
@@ -176,5 +177,8 @@ def _positions(column: int | str, names: Sequence[str] | None, width: int) -> ra
 def _named(name: str, names: Sequence[str] | None) -> int:
     if names and name in names:
         return names.index(name)
+    alike = [i for i, other in enumerate(names or ()) if other.casefold() == name.casefold()]
+    if len(alike) == 1:
+        return alike[0]
     known = f"the columns are {listed(names)}" if names else "the columns have no names"
     raise ValueError(f"there is no column named {name!r}; {known}")
