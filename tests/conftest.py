@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +8,9 @@ import pytest
 
 import gmmrs
 from gmmrs import _core
+
+# A shell's background jobs ignore Ctrl-C, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 SPEECH = Path(__file__).resolve().parents[2] / "shared" / "data" / "fsdd_mfcc.npz"
 

@@ -86,15 +86,8 @@ class Gmm(Saveable):
 
     def _rows(self, x: ArrayLike, width: int | None = None) -> Floats:
         """`x` as the core takes it, with the model's columns or with `width` of them."""
-        return as_rows(
-            self._own_columns(x) if self._feature_names and not width else x, width or self._width
-        )
-
-    def _own_columns(self, x: Any) -> Any:
-        """The model's columns of a table, picked by name. Anything else stays as it is."""
-        from .sources.columns import Choice, is_frame
-
-        return Choice(names=self._feature_names).rows(x)[0] if is_frame(x) else x
+        named = self._feature_names and not width
+        return as_rows(_by_name(x, self._feature_names) if named else x, width or self._width)
 
     def _lazily(self, method: Callable[[Any], Any], x: Any) -> Any:
         from .sources.cluster import lazily
@@ -309,17 +302,24 @@ class Gmm(Saveable):
     def conditional(self, columns: Columns, values: ArrayLike) -> Self:
         """The model of the other columns, given that `columns` have these values."""
         given = self._positions(columns)
-        point = self._rows(values, len(given)).ravel().tolist()
-        others = sorted(set(range(self._width)) - set(given))
         regression = self._native.regression(self._real_columns(given))
+        point = self._given_rows(values, given).ravel().tolist()
+        others = sorted(set(range(self._width)) - set(given))
         return self._of_columns(regression.conditional(point), others)
 
     def regress(self, columns: Columns, x: ArrayLike) -> Floats:
         """E[other columns | `columns` = x] for each row of `x`."""
         given = self._positions(columns)
         regression = self._native.regression(self._real_columns(given))
-        predicted: Floats = self._from_real(regression.predict(self._rows(x, len(given))))
+        predicted: Floats = self._from_real(regression.predict(self._given_rows(x, given)))
         return predicted
+
+    def _given_rows(self, x: ArrayLike, given: list[int]) -> Floats:
+        return self._rows(_by_name(x, self._names_of(given)), len(given))
+
+    def _names_of(self, columns: list[int]) -> list[str] | None:
+        names = self._feature_names
+        return None if names is None else [names[column] for column in columns]
 
     def _positions(self, columns: Columns) -> list[int]:
         known = {name: position for position, name in enumerate(self._feature_names or ())}
@@ -335,8 +335,7 @@ class Gmm(Saveable):
         return [position(column) for column in np.atleast_1d(np.asarray(columns, object))]
 
     def _of_columns(self, native: _core.Gmm, columns: list[int]) -> Self:
-        names = self._feature_names
-        return cast(Self, self._wrap(native, names and [names[column] for column in columns]))
+        return cast(Self, self._wrap(native, self._names_of(columns)))
 
     def to_diag(self) -> "DiagGmm":
         """The model with every correlation dropped."""
@@ -493,6 +492,17 @@ def normalised(native: _core.Gmm) -> _core.Gmm:
     if abs(total - 1) > _WEIGHT_SUM_TOLERANCE:
         raise ValueError(f"the weights must sum to 1, not {total:.6g}")
     return native
+
+
+def _by_name(x: Any, names: Sequence[str] | None) -> Any:
+    """These columns of a table or of a labelled row. Anything else stays as it is."""
+    if not names or (type(x) is np.ndarray and x.dtype.names is None):
+        return x
+    from .sources.columns import Choice, is_frame
+
+    if hasattr(x, "to_frame") and not is_frame(x) and any(name in x for name in names):
+        x = x.to_frame().T
+    return Choice(names=tuple(names)).rows(x)[0] if is_frame(x) else x
 
 
 def _by_row(values: Floats, lists: Selection | None) -> Floats:

@@ -123,6 +123,8 @@ class Trainer:
     ) -> DiagGmm | FullGmm:
         """Fits a model to the rows of `data`, following its likelihood on `valid` if given."""
         source = open_source(data, weights, like=self._start)
+        if self._settings.rule.prior is None:
+            source.moderate_weights()
         held_out = None if valid is None else open_source(valid, like=source)
         structure = self._structure(self._start, source.is_complex)
         settings = self._settings._replace(seed=as_seed(self._seed), structure=structure)

@@ -166,3 +166,29 @@ def test_a_name_in_another_letter_case_is_found_unless_that_is_ambiguous(tmp_pat
     path.write_text("c,AB,Ab\n5,0,1\n")
     with pytest.raises(ValueError, match="no column named 'ab'"):
         gmmrs.Dataset(path).read(gmm)
+
+
+def test_conditioning_and_labelled_rows_go_by_name():
+    gmm = Trainer(3, "full").fit(FRAME)
+    shuffled, row = FRAME[["c", "b", "a"]], FRAME.iloc[0][["c", "b", "a"]]
+    assert np.array_equal(gmm.regress(["a", "b"], shuffled), gmm.regress([0, 1], X[:, :2]))
+    assert gmm.log_likelihood(row) == gmm.log_likelihood(X[0])
+    assert np.array_equal(
+        gmm.conditional([0, 1], row).means, gmm.conditional([0, 1], X[0, :2]).means
+    )
+
+
+def test_a_header_of_numbers_is_asked_about(tmp_path, cli):
+    FRAME.set_axis([2020, 2021, 2022], axis=1).to_csv(tmp_path / "years.csv", index=False)
+    assert "--header" in cli("train", "years.csv", "-k", 1, "-o", "m", fails=True).stderr
+    cli("train", "years.csv", "--header", "--columns", "2022,2020", "-k", 1, "-o", "m")
+    np.testing.assert_allclose(gmmrs.load(tmp_path / "m").means, [X.mean(0)[[2, 0]]])
+    assert len(Dataset(tmp_path / "years.csv", header=False).read()) == len(X) + 1
+
+
+def test_a_name_that_is_not_utf_8_is_never_kept(tmp_path):
+    (path := tmp_path / "t.csv").write_bytes("Größe;x\n1,5;2,5\n3,5;4\n".encode("cp1252"))
+    for columns in (None, ["Größe"], [0]):
+        with pytest.raises(ValueError, match="save the table as UTF-8"):
+            Dataset(path, columns=columns).read()
+    assert Dataset(path, columns=["x"]).read().tolist() == [[2.5], [4]]

@@ -270,3 +270,15 @@ def test_warnings_point_at_the_caller():
     with pytest.warns(ConvergenceWarning, match="did not converge") as caught:
         GaussianMixture(3, max_iter=1, n_init=3).fit(rows())
     assert [warning.filename for warning in caught] == [__file__]
+
+
+@pytest.mark.parametrize("fitted", ["float32", "float64"])
+@pytest.mark.parametrize("scored", ["float32", "float64"])
+def test_mixed_types_promote_as_in_scikit_learn(fitted, scored):
+    x = np.random.default_rng(0).normal(size=(50, 2))
+    ours, theirs = (
+        kind().fit(x.astype(fitted)) for kind in (GaussianMixture, mixture.GaussianMixture)
+    )
+    for method in ("score_samples", "predict_proba"):
+        found, expected = (getattr(each, method)(x.astype(scored)) for each in (ours, theirs))
+        assert found.dtype == expected.dtype

@@ -99,7 +99,10 @@ def test_complex_rows_are_never_cast_to_real():
 
 def plain_cgmm(y, iterations):
     """The first source's posteriors at one frequency, for `y` of shape (channels, frames)."""
-    covariances, weights = np.array([y @ y.conj().T, np.eye(len(y))]), np.ones((2, 1))
+    y = y / (abs(y.real) + abs(y.imag)).sum(1, keepdims=True)
+    powers = (abs(y) ** 2).sum(0)
+    capped = np.minimum(1, 4 * np.percentile(powers, 97, method="lower") / powers)
+    covariances, weights = np.array([y * capped @ y.conj().T, np.eye(len(y))]), np.ones((2, 1))
     for _ in range(iterations + 1):
         scales = np.einsum("it,kit->kt", y.conj(), np.linalg.inv(covariances) @ y).real
         scores = (
@@ -133,3 +136,14 @@ def test_silence_a_dead_channel_and_tiny_units():
     stft[1, 2, 3] = np.inf
     with pytest.raises(ValueError, match="channel 1, frequency 2, frame 3"):
         cgmm_masks(stft)
+
+
+def test_neither_a_click_nor_a_channels_gain_upsets_the_masks():
+    rng = np.random.default_rng(0)
+    active, steering = rng.random(400) < 0.4, np.exp(2j * np.pi * rng.random((6, 64, 1)))
+    speech, noise = (rng.normal(size=(m, 64, 400, 2)) @ [1, 1j] for m in (1, 6))
+    stft = 2 * steering * speech * active + 0.5 * noise
+    masks = cgmm_masks(stft)
+    np.testing.assert_allclose(cgmm_masks((stft.T * [30, 1, 1, 0.01, 1, 1]).T), masks, atol=1e-6)
+    stft[:, :, active.argmin()] *= 1000
+    assert ((cgmm_masks(stft)[0] > 0.5) == active).mean() > 0.95

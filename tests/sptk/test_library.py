@@ -69,3 +69,10 @@ def test_a_layout_that_the_size_does_not_tell(tmp_path):
     with pytest.raises(ValueError, match="no whole number"):
         gmmrs.load(path, format="sptk", n_features=4)
     assert gmmrs.load(path, format="sptk", n_features=2, covariance="diag").n_components == 7
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-9, 0), (1e3, 1.7e12)])
+def test_a_codebook_follows_the_units(scale, offset):
+    x = np.random.default_rng(0).normal(size=(3000, 2))
+    found = gmmrs.lbg(x * scale + offset, 16).distortion / scale**2
+    assert found == pytest.approx(gmmrs.lbg(x, 16).distortion, 0.02)

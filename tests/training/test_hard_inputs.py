@@ -216,3 +216,22 @@ def test_overlapping_clusters(fit, settings, limit):
     x = (rng.standard_normal(20_000) + 2.5 * z)[:, None]
     for seed in range(5):
         assert fit(x, seed=seed, **settings).weights.min() == pytest.approx(0.204, abs=limit)
+
+
+@pytest.mark.parametrize("value", [7.1, 0.3, 0])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("kind", ["diag", "tied", "full"])
+def test_a_column_gets_stuck_after_a_first_fit(kind, dtype, value):
+    for seed in range(5):
+        x, z = blobs(seed)
+        start, x = Trainer(2, kind).fit(x), x.astype(dtype)
+        x[:, 2] = value
+        gmm = Trainer(init=start).fit(x)
+        assert np.diff(gmm.history.log_likelihood).min() > -1e-5
+        assert_recovered(gmm, x, z, slice(2))
+
+
+@pytest.mark.parametrize("scale", [1e305, 1e-315])
+def test_weights_at_the_ends_of_the_range(fit, scale):
+    x, z = blobs(0)
+    assert_recovered(fit(x, weights=np.full(len(x), scale)), x, z)

@@ -11,7 +11,7 @@
 //! Both are linear in the M² real numbers of y yᴴ, so those are computed once for all iterations.
 
 use fearless_simd::prelude::*;
-use ndarray::{ArrayView3, ArrayView4, Axis};
+use ndarray::{ArrayView2, ArrayView3, ArrayView4, Axis};
 
 use crate::kernel::cut;
 use crate::kernel::diagonal::VECTORS;
@@ -28,7 +28,7 @@ struct Bin {
     channels: usize,
     /// For each strip, y yᴴ / ‖y‖²: real parts on and below the diagonal, imaginary ones above.
     products: Buffer<f64>,
-    /// ‖y‖², relative to the largest entry of y. Zero for silence and past the last frame.
+    /// ‖y‖² at equal gains, capped so that a click outweighs nothing. Zero for silence and past the last frame.
     powers: Vec<f64>,
 }
 
@@ -37,6 +37,12 @@ impl Bin {
     fn new<T: Real>(stft: ArrayView3<T>) -> Self {
         let (m, frames, _) = stft.dim();
         let largest = stft.fold(f64::MIN_POSITIVE, |top, value| top.max(value.wide().abs()));
+        // The model does not depend on the channels' gains, so neither should its start.
+        let level = |channel: ArrayView2<T>| {
+            channel.fold(0.0, |sum, value| sum + value.wide().abs() / largest)
+        };
+        let gains: Vec<f64> =
+            stft.outer_iter().map(|channel| level(channel).max(1e-100).recip()).collect();
         let mut products = zeros::<f64>(frames.div_ceil(STRIP) * m * m * STRIP);
         let (mut powers, mut y) = (Vec::new(), vec![[[0.0; STRIP]; 2]; m]);
         for (strip, products) in
@@ -45,7 +51,8 @@ impl Bin {
             let mut power = [0.0; STRIP];
             for (channel, part) in (0..m).flat_map(|channel| [(channel, 0), (channel, 1)]) {
                 for (lane, t) in strip.clone().enumerate() {
-                    y[channel][part][lane] = stft[[channel, t, part]].wide() / largest;
+                    y[channel][part][lane] =
+                        stft[[channel, t, part]].wide() / largest * gains[channel];
                     power[lane] += y[channel][part][lane].powi(2);
                 }
             }
@@ -58,6 +65,11 @@ impl Bin {
                 }
             });
             powers.extend(power.map(|power| if power.is_normal() { power } else { 0.0 }));
+        }
+        let mut heard: Vec<f64> = powers.iter().copied().filter(|&power| power > 0.0).collect();
+        if let Some(last) = heard.len().checked_sub(1) {
+            let cap = 4.0 * *heard.select_nth_unstable_by(last * 97 / 100, f64::total_cmp).1;
+            powers.iter_mut().for_each(|power| *power = power.min(cap));
         }
         Self { channels: m, products, powers }
     }

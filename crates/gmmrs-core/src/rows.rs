@@ -141,6 +141,10 @@ impl<'a> Data<'a> {
             if let Some(row) = weights.iter().position(|w| !(0.0..f64::INFINITY).contains(w)) {
                 return Err(Error::Row { row, fault: RowFault::Weight(weights[row]) });
             }
+            ensure!(
+                sum(count, |row| weights[row]) < 1e300,
+                "the weights are too large to add up; rescale them"
+            );
         }
         Ok(Self { rows, weights })
     }

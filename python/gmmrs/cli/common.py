@@ -49,6 +49,9 @@ _DATA_OPTIONS = {
         callback=_columns,
         help="The columns to use: names, or positions from 0, such as x,y or 0,2-5.",
     ),
+    "header": click.option(
+        "--header/--no-header", default=None, help="Whether line 1's numbers name the columns."
+    ),
     "dim": click.option("--dim", type=click.IntRange(1), help="Read raw floats, this many a row."),
     "dtype": click.option("--dtype", metavar="TYPE", help="Their type.  [default: float32]"),
     "allow_commands": click.option(
@@ -65,7 +68,8 @@ def data_options(command: Callable[..., None]) -> Callable[..., None]:
         given = {name: arguments.pop(name) for name in _DATA_OPTIONS}
         if given["dtype"] and not given["dim"]:
             raise click.UsageError("--dtype is for raw floats, which also need --dim")
-        command(reading={name: value for name, value in given.items() if value}, **arguments)
+        reading = {name: value for name, value in given.items() if value is not None}
+        command(reading=reading, **arguments)
 
     decorated: Callable[..., None] = gathered
     for option in reversed(_DATA_OPTIONS.values()):

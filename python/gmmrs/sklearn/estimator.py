@@ -142,7 +142,7 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
     def score_samples(self, X: ArrayLike) -> Floats:
         """The log-likelihood of each row."""
         model = self.model_
-        return model.log_likelihood(self._rows(X, model))
+        return self._promoted(model.log_likelihood(self._rows(X, model)))
 
     def score(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> float:
         """The mean log-likelihood of the rows."""
@@ -161,7 +161,12 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
     def predict_proba(self, X: ArrayLike) -> Floats:
         """The probability of each component given each row."""
         model = self.model_
-        return model.posteriors(self._rows(X, model))
+        return self._promoted(model.posteriors(self._rows(X, model)))
+
+    def _promoted(self, values: Floats) -> Floats:
+        """A float64 fit gives float64 results, whatever the rows are."""
+        single = getattr(self.means_, "dtype", None) == np.float32
+        return values if single else values.astype(np.float64, copy=False)
 
     def bic(self, X: ArrayLike) -> float:
         """The Bayesian information criterion on these rows. Lower is better."""

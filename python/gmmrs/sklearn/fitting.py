@@ -176,4 +176,5 @@ def totals(data: Data) -> tuple[float, int]:
     rows, weights = data
     if weights is None:
         return len(rows), len(rows)
-    return float(weights.sum()), int(np.count_nonzero(weights))
+    with np.errstate(over="ignore"):
+        return float(weights.sum()), int(np.count_nonzero(weights))

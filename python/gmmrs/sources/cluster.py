@@ -38,7 +38,7 @@ class ClusterSource(Source):
     """Passes over a Dask collection, or over files that every worker can read."""
 
     def __init__(self, dataset: Dataset, weights: Any, like: HasColumns | None) -> None:
-        self._held, self._wanted = None, dataset._columns
+        self._held, self._weights, self._wanted = None, None, dataset._columns
         columns = _Columns(like.n_features, like.feature_names, like.is_complex) if like else None
         parts = _partitions(dataset)
         found = dask.compute(*(dask.delayed(_survey)(p, self._wanted, columns) for p in parts))

@@ -40,6 +40,7 @@ class Dataset:
         data: An array or a data frame; a list, dict or iterator of utterances; a file's name,
             "-" for standard input, or a Kaldi "ark:" or "scp:" specifier; or a list of names.
         columns: The columns to use, as names or as positions from 0. By default, all.
+        header: Whether a table's first line of numbers, such as years, names its columns.
         dim: The number of columns of files of raw floats.
         dtype: The type of their numbers.
         allow_commands: Whether to run the shell commands that a Kaldi specifier or scp file names.
@@ -51,6 +52,7 @@ class Dataset:
         data: DataLike,
         *,
         columns: Sequence[int | str] | None = None,
+        header: bool | None = None,
         dim: int | None = None,
         dtype: DTypeLike = "float32",
         allow_commands: bool = False,
@@ -67,7 +69,7 @@ class Dataset:
             on_cluster = on_cluster or data._on_cluster
         else:
             self._lazy = data if is_lazy(data) else None
-            options = FileOptions(None if dim is None else _raw(dim, dtype), allow_commands)
+            options = FileOptions(None if dim is None else _raw(dim, dtype), allow_commands, header)
             self._inputs, self._columns = _inputs(data, options), columns
         self._on_cluster: bool = on_cluster or self._lazy is not None
 

@@ -8,6 +8,8 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
+import numpy as np
+
 from .. import _core
 from .columns import Names
 
@@ -32,8 +34,11 @@ class Dialect(NamedTuple):
     """The byte at which the rows begin."""
 
 
-def find_dialect(head: bytes) -> Dialect:
-    """The dialect of a table that starts with these whole lines."""
+def find_dialect(head: bytes, header: bool | None = None) -> Dialect:
+    """The dialect of a table that starts with these whole lines.
+
+    `header` says whether a first line of numbers names the columns.
+    """
     splits = {
         separator: _core.split_records(blanks_alike(head, separator), separator, _RECORDS)
         for separator in _SEPARATORS
@@ -50,6 +55,13 @@ def find_dialect(head: bytes) -> Dialect:
     if separator == "," and len(top.names or ()) < 2:
         _refuse_decimal_commas(body, one_name=top.names is not None)
     rows = [cells for cells in records[top.length :] if any(cells)]
+    if top.names is None and header is None and _stands_apart(rows):
+        raise ValueError(
+            f"the first line ({', '.join(rows[0][:3])}) may name the columns; "
+            "say --header or --no-header (header= in Python)"
+        )
+    if top.names is None and header:
+        top = top._replace(length=records.index(rows[0]) + 1, names=tuple(_stripped(rows.pop(0))))
     # R gives its row names no heading.
     names = top.names and ("",) * (top.width - len(top.names)) + top.names
     start = ends[top.length - 1] if top.length else 0
@@ -146,6 +158,19 @@ class _Body:
         return header_follows or (
             0 in self.numeric and len(cells) != self.used and not any(map(_is_fraction, cells))
         )
+
+
+def _stands_apart(rows: list[Cells]) -> bool:
+    """Whether the first row runs in order, as years or wavelengths do, and far from the others."""
+    columns = [cells for cells in zip(*rows, strict=False) if all(map(is_number, cells))][:64]
+    if len(rows) < 6 or len(columns) < 2:
+        return False
+    table = np.array([[float(cell.replace(",", ".")) for cell in cells] for cells in columns])
+    first, low, high = table[:, 0], table[:, 1:].min(axis=1), table[:, 1:].max(axis=1)
+    with np.errstate(all="ignore"):
+        outside = np.maximum(low - first, first - high) > high - low
+        ordered = abs(np.sign(np.diff(first)).sum()) == len(first) - 1
+    return bool(ordered and outside.mean() > 0.75)
 
 
 def _has_decimal_commas(rows: list[Cells], separator: str) -> bool:

@@ -22,6 +22,7 @@ class FileOptions(NamedTuple):
     raw: Layout | None = None
     """The layout of files that do not describe themselves."""
     allow_commands: bool = False
+    header: bool | None = None
 
 
 def open_files(names: Sequence[str], options: FileOptions) -> list[Input]:
@@ -75,7 +76,7 @@ def _open_regular(path: str, origin: Origin, options: FileOptions) -> Input:
         return ParquetFile(os.path.abspath(path), origin)
     from .text import TextFile
 
-    return TextFile(os.path.abspath(path), origin)
+    return TextFile(os.path.abspath(path), origin, options.header)
 
 
 class Pipe:

@@ -103,6 +103,14 @@ class Source(Passes):
         if self._weights is not None and len(self._weights) != self.n_rows:
             raise ValueError(f"there are {len(self._weights)} weights for {self.n_rows} rows")
 
+    def moderate_weights(self) -> None:
+        """Rescales very large or small weights, for a job that needs only their ratios."""
+        top = 0.0 if self._weights is None else self._weights.max(initial=0.0)
+        if self._weights is not None and 0 < top < np.inf and not 1e-9 < top < 1e9:
+            # A negative weight stays as it is, to be reported.
+            scaled = np.ldexp(self._weights, -np.frexp(top)[1])
+            self._weights = np.where(self._weights > 0, scaled, self._weights)
+
     def for_core(self) -> "Data | Source":
         """Rows in memory need no calls back into Python. Use the result inside `locating`."""
         return self if self._held is None else (paired(self._held.rows), self._weights)

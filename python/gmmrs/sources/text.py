@@ -21,12 +21,14 @@ _BINARY = re.compile(rb"[\x00-\x08]")
 class TextFile:
     path: str
     origin: Origin
+    header: bool | None = None
     rereadable = False
 
     def blocks(self, choice: Choice) -> Iterator[Block]:
         with open(self.path, "rb") as file, about(self.origin.place):
             text = _read_head(file)
-            dialect = find_dialect(text)
+            dialect = find_dialect(text, self.header)
+            _check_encoding(dialect, choice)
             columns = choice.positions(dialect.names, dialect.width)
             names = _names(dialect, columns, choice)
             line, row, text = text.count(b"\n", 0, dialect.start), 0, text[dialect.start :]
@@ -63,6 +65,14 @@ def _read_head(file: IO[bytes]) -> bytes:
             "and a Kaldi archive needs ark: before its name"
         )
     return head + file.readline(MAX_LINE_BYTES)
+
+
+def _check_encoding(dialect: Dialect, choice: Choice) -> None:
+    """Refuses a header with bytes that are not UTF-8, unless only other columns are wanted."""
+    garbled = [name for name in dialect.names or () if "\ufffd" in name]
+    wanted = choice.columns or choice.names
+    if garbled and not (wanted and all(name in (dialect.names or ()) for name in wanted)):
+        raise ValueError(f"the column name {garbled[0]!r} is not UTF-8; save the table as UTF-8")
 
 
 def _names(dialect: Dialect, columns: list[int], choice: Choice) -> tuple[str, ...] | None:

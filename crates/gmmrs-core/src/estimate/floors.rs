@@ -57,11 +57,12 @@ impl Floors {
     /// Sets the relative floor from estimated components, if one is needed and not yet set.
     ///
     /// A column with no spread within any component falls back on the spread of the means, then
-    /// on their size, then on 1.
+    /// on their size, then on 1. Each component comes with its mean before the update, since what
+    /// rounding leaves of a long move is neither spread nor size.
     pub(super) fn settle<'a>(
         &mut self,
         layout: Layout,
-        components: impl Iterator<Item = &'a Component>,
+        components: impl Iterator<Item = (&'a Component, &'a [f64])>,
     ) {
         if self.relative.is_some()
             || self.variance.is_some()
@@ -70,18 +71,20 @@ impl Floors {
             return;
         }
         let mut components = components.peekable();
-        let Some(d) = components.peek().map(|component| component.mean.len()) else { return };
-        let mut columns = vec![(f64::INFINITY, f64::INFINITY, f64::NEG_INFINITY); d];
-        for Component { mean, covariance, .. } in components {
-            for (((least, low, high), variance), &mean) in
-                columns.iter_mut().zip(layout.variances(covariance, d)).zip(mean)
-            {
+        let Some(d) = components.peek().map(|(component, _)| component.mean.len()) else { return };
+        let mut columns = vec![[f64::INFINITY, f64::INFINITY, f64::NEG_INFINITY, 0.0]; d];
+        for (Component { mean, covariance, .. }, before) in components {
+            for (j, variance) in layout.variances(covariance, d).enumerate() {
+                let [least, low, high, moved] = &mut columns[j];
                 *least = if variance > 0.0 { least.min(variance) } else { *least };
-                (*low, *high) = (low.min(mean), high.max(mean));
+                (*low, *high) = (low.min(mean[j]), high.max(mean[j]));
+                *moved = moved.max((mean[j] - before[j]).abs());
             }
         }
-        let floor = |(least, low, high): (f64, f64, f64)| {
-            let scales = [least, (0.5 * (high - low)).powi(2), high * high];
+        let floor = |[least, low, high, moved]: [f64; 4]| {
+            let noise = 1e-6 * moved + 4.0 * f64::EPSILON * high.abs();
+            let square = |length: f64| if length.abs() > noise { length * length } else { 0.0 };
+            let scales = [least, square(0.5 * (high - low)), square(high)];
             RELATIVE_FLOOR
                 * scales
                     .into_iter()

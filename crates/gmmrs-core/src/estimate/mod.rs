@@ -9,7 +9,7 @@ pub use prior::{Prior, Strength};
 
 use crate::linalg::{add_scaled, difference, row};
 use crate::model::Component;
-use crate::{Error, Gmm, Result, Stats, Structure, ensure, parallel};
+use crate::{Error, Gmm, Result, Stats, ensure, parallel};
 
 /// Which parameters an update changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,7 +96,7 @@ impl UpdateRule {
         let mut estimates =
             parallel::map(k, cycles, |i| Ok(self.estimate(model, prior, stats, i, total)))?;
         let starved = (0..k).filter(|&i| estimates[i].starved).collect();
-        let floored = self.constrain_covariances(model.structure(), &mut estimates)?;
+        let floored = self.constrain_covariances(model, &mut estimates)?;
 
         let mut report = Report { starved, floored, removed: Vec::new() };
         let components = self.settle_weights(estimates, &mut report);
@@ -159,10 +159,10 @@ impl UpdateRule {
     /// Imposes the structure and the floors on the covariances that were estimated.
     fn constrain_covariances(
         &mut self,
-        structure: &Structure,
+        model: &Gmm,
         estimates: &mut [Estimate],
     ) -> Result<Vec<(usize, usize)>> {
-        let (layout, d) = (structure.layout(), estimates[0].component.mean.len());
+        let (structure, layout, d) = (model.structure(), model.layout(), model.n_features());
         let evidence: f64 = estimates.iter().map(|estimate| estimate.evidence).sum();
         let tied = structure.is_tied() && evidence > 0.0;
         if tied {
@@ -175,7 +175,7 @@ impl UpdateRule {
         let mut fresh: Vec<_> =
             estimates.iter_mut().enumerate().filter(|(_, e)| tied || e.evidence > 0.0).collect();
         fresh.iter_mut().for_each(|(_, e)| structure.project(&mut e.component.covariance, d));
-        self.floors.settle(layout, fresh.iter().map(|(_, e)| &e.component));
+        self.floors.settle(layout, fresh.iter().map(|(k, e)| (&e.component, model.mean(*k))));
 
         let distinct = if tied { 1 } else { fresh.len() };
         let mut raised = vec![0; distinct];

@@ -5,7 +5,7 @@ use rand::Rng;
 
 use super::{Codebook, Lbg, Scales, sample_rows, seeding};
 use crate::estimate::{Floors, UpdateRule};
-use crate::linalg::{self, add_scaled};
+use crate::linalg;
 use crate::{Data, Gmm, Layout, Random, Result, Selection, Stats, Structure};
 
 /// Rows for each centre that seeding looks at, and the least that it looks at in all.
@@ -47,11 +47,9 @@ impl<'a> Starter<'a> {
             for (i, &count) in
                 stats.occupancy().iter().enumerate().filter(|(_, count)| **count > 0.0)
             {
-                add_scaled(
-                    linalg::row_mut(&mut centres, i),
-                    count.recip(),
-                    linalg::row(stats.first(), i),
-                );
+                centres
+                    .row_mut(i)
+                    .zip_mut_with(&stats.first().row(i), |centre, sum| *centre += sum / count);
             }
             let before = std::mem::replace(&mut labels, self.nearest(&centres)?);
             if before.iter().zip(&labels).filter(|(old, new)| old != new).count()

@@ -77,8 +77,10 @@ def _accumulate(job: Job, mdl: str, feats: str, output: str, parts: str, **side:
             return model.accumulate(frames.rows, frames.sides["alignment"], transition_ids=True)
         return model.accumulate(frames.rows, as_ragged(lists), lists.weights, transition_ids=True)
 
-    total = sum(stats for _, stats in features.map(of_batch))
-    if not isinstance(total, AmStats):
+    batches = (stats for _, stats in features.map(of_batch))
+    if first := next(batches, None):
+        total = sum(batches, first)
+    else:
         nothing = Stats.empty(model.gaussians)._with_parts("wmvt")
         total = AmStats(nothing, model.sizes, np.zeros_like(_transitions(model).log_probs))
     write(

@@ -114,9 +114,9 @@ class Features:
                     yield pending.pop(0).result()
             yield from (last.result() for last in pending)
 
-    def finish(self) -> int:
+    def finish(self, summary: str = "") -> int:
         """Logs the counts, and gives the exit status."""
-        self._job.log(f"Done {self._done} files, {self._skipped} with errors.")
+        self._job.log(f"Done {self._done} files, {self._skipped} with errors{summary}.")
         return int(not self._done)
 
     def _batches(self) -> Iterator[Frames]:

@@ -16,13 +16,17 @@ from .mixtures import read_mixture
 
 
 def write_each(
-    features: Features, output: str, kind: Kind[Any], work: Callable[[Frames], Any]
+    features: Features,
+    output: str,
+    kind: Kind[Any],
+    work: Callable[[Frames], Any],
+    summary: Callable[[], str] = str,
 ) -> int:
     with table(output, kind) as write:
         for frames, values in features.map(work):
             for key, value in frames.cut(values):
                 write(key, value)
-    return features.finish()
+    return features.finish(summary())
 
 
 def frame_likes(job: Job, model: str, feats: str, output: str) -> int:
@@ -94,15 +98,22 @@ def get_post(job: Job, model: str, feats: str, output: str) -> int:
     features, best = Features(job, feats, gmm.n_features), _Ranker(gmm, job.n)
     features.skips_wrong_width = True
 
-    def posteriors(frames: Frames) -> FrameLists:
-        if job.min_post <= 0:
-            lists = best(frames.rows)
-            shares = gmm.posteriors(frames.rows, selection=as_ragged(lists))
-            return FrameLists(lists.lengths, lists.indices, shares)
-        lists = best.above(frames.rows, job.min_post)
-        return _pruned(gmm, frames.rows, lists, job.min_post)
+    totals = np.zeros(2)
 
-    return write_each(features, output, POSTERIOR, posteriors)
+    def posteriors(frames: Frames) -> FrameLists:
+        rows, pruning = frames.rows, job.min_post > 0
+        lists = best.above(rows, job.min_post) if pruning else best(rows)
+        selection = as_ragged(lists)
+        totals[:] += gmm.log_likelihood(rows, selection=selection).sum(dtype=float), len(rows)
+        if pruning:
+            return _pruned(gmm, rows, lists, job.min_post)
+        return FrameLists(lists.lengths, lists.indices, gmm.posteriors(rows, selection=selection))
+
+    def summary() -> str:
+        mean = totals[0] / max(totals[1], 1)
+        return f", average UBM log-likelihood is {mean:g} over {totals[1]:.0f} frames"
+
+    return write_each(features, output, POSTERIOR, posteriors, summary)
 
 
 def gselect_to_post(job: Job, model: str, feats: str, gselect: str, output: str) -> int:

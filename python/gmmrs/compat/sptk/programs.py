@@ -34,7 +34,7 @@ def gmm(flags: SimpleNamespace) -> None:
     structure = as_structure("full" if flags.full else "diag", sizes)
     floors = {"weight_floor": flags.weight_floor, "variance_floor": flags.variance_floor}
     if flags.start is None:
-        codebook = gmmrs.lbg(x, k)
+        codebook = gmmrs.lbg(x, k, perturb=1e-5)
         # An empty cluster keeps this variance.
         variance = max(codebook.distortion / d, flags.variance_floor) or 1.0
         spheres = gmmrs.DiagGmm(np.full(k, 1 / k), codebook.codewords, np.full((k, d), variance))
