@@ -55,7 +55,10 @@ _DATA_OPTIONS = {
     "dim": click.option("--dim", type=click.IntRange(1), help="Read raw floats, this many a row."),
     "dtype": click.option("--dtype", metavar="TYPE", help="Their type.  [default: float32]"),
     "allow_commands": click.option(
-        "--allow-commands", is_flag=True, help="Run the shell commands in Kaldi inputs."
+        "--allow-commands",
+        is_flag=True,
+        default=None,
+        help="Run the shell commands in Kaldi inputs.",
     ),
 }
 
