@@ -42,7 +42,7 @@ impl Precision {
         let share =
             delicate.iter().map(|&(k, _)| weights[k]).sum::<f64>() / weights.iter().sum::<f64>();
         let diagonals = factors.slice(s![.., ..;layout.diagonal_step(d)]);
-        let in_range = first_where(diagonals, |w| (w < 1e-15) | (w > 1e15)).is_none();
+        let in_range = first_where(diagonals, |w| !(1e-15..=1e15).contains(&w)).is_none();
         let representable = in_range && delicate.iter().all(|&(_, a)| a < 1e15);
         if representable && share <= DELICATE_WEIGHT {
             // Further out, float32's error is under 4e-6 of the score.

@@ -22,7 +22,7 @@ Value = TypeVar("Value")
 
 
 def read(name: str, parse: Callable[[Reader], Value]) -> Value:
-    with open_input(name, allow_commands=True) as reader:
+    with open_input(name, allow_commands=True) as reader, np.errstate(invalid="ignore"):
         reader.header()
         try:
             return parse(reader)

@@ -4,6 +4,8 @@ import codecs
 import io
 import re
 
+import numpy as np
+
 from ...acoustic import AmDiagGmm
 from ...acoustic_stats import AmStats, Occupancies
 from ...models import DiagGmm, FullGmm
@@ -28,7 +30,9 @@ def recognises(head: bytes) -> bool:
 def decode(data: bytes) -> Saveable:
     reader = Reader(io.BytesIO(data.removeprefix(codecs.BOM_UTF8)), "")
     reader.header()
-    value = _read(reader)
+    # A damaged number may be a signalling NaN, of which NumPy would warn before it is refused.
+    with np.errstate(invalid="ignore"):
+        value = _read(reader)
     if not reader.at_end():
         raise reader.error(f"more data follows the {type(value).__name__}")
     return value
