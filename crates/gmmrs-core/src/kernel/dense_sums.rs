@@ -24,7 +24,7 @@ pub fn least_rows<A>(layout: Layout, d: usize) -> u32 {
     };
     let least = whole * STRIP / len / listed;
     // Long lists of wide rows are slower than this makes them, as they leave the cache.
-    (if layout == Layout::Diagonal { least.min(STRIP - 4) } else { least }) as u32
+    (if layout == Layout::Diagonal { least.min(STRIP) } else { least }) as u32
 }
 
 /// The strips of a block that wait to be added, and γ of their rows.
@@ -127,7 +127,7 @@ fn add_across<A: Real, S: Simd, const N: usize>(
     left: usize,
     moments: &mut Moments,
 ) {
-    let (start, width, zero) = (block.start, moments.width(), splat(simd, A::zero()));
+    let (start, width, zero) = (block.start, block.centres.ncols(), splat(simd, A::zero()));
     for &k in &block.queue.components {
         let (centre, others) =
             (block.centre::<S, N>(simd, k, start), block.centre::<S, 2>(simd, k, left));
@@ -163,7 +163,7 @@ fn add_columns<A: Real, S: Simd, const N: usize, const FULL: bool>(
     block: Block<A>,
     moments: &mut Moments,
 ) {
-    let (start, width, zero) = (block.start, moments.width(), splat(simd, A::zero()));
+    let (start, width, zero) = (block.start, block.centres.ncols(), splat(simd, A::zero()));
     let partners = |i: usize| if FULL { 0..i + 1 } else { i..i + 1 };
     for &k in &block.queue.components {
         let centre = block.centre::<S, N>(simd, k, start);

@@ -14,17 +14,26 @@ fn integer_shifter<T: Real, S: Simd>(simd: S) -> Vector<T, S> {
 
 /// e^x for x ≤ 0, as 2ⁿ · 2^r with |r| ≤ ½. Arguments below `T::EXP_FLOOR` are raised to it.
 #[inline(always)]
-pub fn exp<T: Real, S: Simd>(simd: S, x: Vector<T, S>) -> Vector<T, S> {
+pub fn exp<T: Real, S: Simd, const N: usize>(simd: S, x: [Vector<T, S>; N]) -> [Vector<T, S>; N] {
     let (log2_e, shifter) = (splat(simd, T::of(LOG2_E)), integer_shifter::<T, S>(simd));
-    let x = x.max(T::of(T::EXP_FLOOR));
-    let shifted = x.mul_add(log2_e, shifter);
-    let r = x.mul_sub(log2_e, shifted - shifter);
-    let mut series = splat(simd, T::of(T::EXP2_SERIES[0]));
-    for &coefficient in &T::EXP2_SERIES[1..] {
-        series = series.mul_add(r, T::of(coefficient));
+    let (mut shifted, mut r, mut series) = (x, x, [splat(simd, T::of(T::EXP2_SERIES[0])); N]);
+    for v in 0..N {
+        let x = x[v].max(T::of(T::EXP_FLOOR));
+        shifted[v] = x.mul_add(log2_e, shifter);
+        r[v] = x.mul_sub(log2_e, shifted[v] - shifter);
     }
-    let fraction = series.mul_add(r, T::one());
-    SimdFloat::from_bits(fraction.to_bits() + (shifted.to_bits() << T::MANTISSA_BITS))
+    // The vectors take turns, since each step waits for the one before it.
+    for &coefficient in &T::EXP2_SERIES[1..] {
+        for v in 0..N {
+            series[v] = series[v].mul_add(r[v], T::of(coefficient));
+        }
+    }
+    for v in 0..N {
+        let fraction = series[v].mul_add(r[v], T::one());
+        series[v] =
+            SimdFloat::from_bits(fraction.to_bits() + (shifted[v].to_bits() << T::MANTISSA_BITS));
+    }
+    series
 }
 
 /// ln x for finite x ≥ 1, as n ln 2 + 2 atanh((m − 1) / (m + 1)) with √½ ≤ m < √2.

@@ -2,21 +2,22 @@
 
 use ndarray::Array2;
 
-use super::simd::{Buffer, padded, zeros};
 use crate::linalg::add_scaled;
-use crate::{Layout, Real, vectorised};
+use crate::{Layout, vectorised};
 
-/// The sums of every component, padded to whole vectors.
+/// Kernels add whole vectors and groups of four rows, so zeros spill past a component's sums.
+const SPILL: (usize, usize) = (16, 3);
+
+/// The sums of every component. Of a full second moment, only the lower triangle counts.
 pub struct Moments {
     pub occupancy: Vec<f64>,
-    /// For each component, the first moment and then the second: one more row if diagonal, or a
-    /// square of which the lower triangle counts.
-    values: Buffer<f64>,
+    first: Vec<f64>,
+    second: Vec<f64>,
     layout: Layout,
-    width: usize,
+    features: usize,
 }
 
-/// The sums of one component.
+/// The sums of one component, followed by others.
 pub struct Sums<'a> {
     pub occupancy: &'a mut f64,
     pub first: &'a mut [f64],
@@ -24,58 +25,46 @@ pub struct Sums<'a> {
 }
 
 impl Moments {
-    /// Rows are padded to whole vectors of `A`.
-    pub fn zeros<A: Real>(layout: Layout, components: usize, features: usize) -> Self {
-        let width = padded::<A>(features);
-        let values = zeros(components * (width + layout.size(width)));
-        Self { occupancy: vec![0.0; components], values, layout, width }
-    }
-
-    pub fn width(&self) -> usize {
-        self.width
-    }
-
-    fn stride(&self) -> usize {
-        self.width + self.layout.size(self.width)
-    }
-
-    pub fn add(&mut self, other: &Self) {
-        let stride = self.stride();
-        let blocks = self.values.chunks_exact_mut(stride).zip(other.values.chunks_exact(stride));
-        vectorised!(_ => for ((own, more), &count) in blocks.zip(&other.occupancy) {
-            if count != 0.0 {
-                own.iter_mut().zip(more).for_each(|(sum, value)| *sum += value);
-            }
-        });
-        add_scaled(&mut self.occupancy, 1.0, &other.occupancy);
-    }
-
-    /// The first and second moments without padding, as (K, D) and (K, layout size).
-    pub fn unpadded(&self, d: usize) -> (Array2<f64>, Array2<f64>) {
-        let (count, width) = (self.occupancy.len(), self.width);
-        let mut first = Vec::with_capacity(count * d);
-        let mut second = Vec::with_capacity(count * self.layout.size(d));
-        for values in self.values.chunks_exact(self.stride()) {
-            let square = &values[width..];
-            first.extend_from_slice(&values[..d]);
-            match self.layout {
-                Layout::Diagonal => second.extend_from_slice(&square[..d]),
-                Layout::Full => {
-                    for i in 0..d {
-                        second.extend_from_slice(&square[i * width..][..=i]);
-                        second.extend((i + 1..d).map(|j| square[j * width + i]));
-                    }
-                }
-            }
-        }
-        let shaped =
-            |values: Vec<f64>| Array2::from_shape_vec((count, values.len() / count), values);
-        (shaped(first).expect("sized above"), shaped(second).expect("sized above"))
+    pub fn zeros(layout: Layout, components: usize, features: usize) -> Self {
+        let zeros = |size: usize| vec![0.0; components * size + SPILL.0 + SPILL.1 * features];
+        let (first, second) = (zeros(features), zeros(layout.size(features)));
+        Self { occupancy: vec![0.0; components], first, second, layout, features }
     }
 
     pub fn component(&mut self, k: usize) -> Sums<'_> {
-        let stride = self.stride();
-        let (first, second) = self.values[k * stride..][..stride].split_at_mut(self.width);
+        let (first, second) = (
+            &mut self.first[k * self.features..],
+            &mut self.second[k * self.layout.size(self.features)..],
+        );
         Sums { occupancy: &mut self.occupancy[k], first, second }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        let (d, size) = (self.features, self.layout.size(self.features));
+        vectorised!(_ => for (k, &count) in other.occupancy.iter().enumerate() {
+            if count != 0.0 {
+                let sums = self.component(k);
+                *sums.occupancy += count;
+                add_scaled(sums.first, 1.0, &other.first[k * d..][..d]);
+                add_scaled(sums.second, 1.0, &other.second[k * size..][..size]);
+            }
+        });
+    }
+
+    /// The occupancies, and the first and second moments as (K, D) and (K, layout size).
+    pub fn finish(self) -> (Vec<f64>, Array2<f64>, Array2<f64>) {
+        let Self { occupancy, first, mut second, layout, features: d } = self;
+        if layout == Layout::Full {
+            let squares = second.chunks_exact_mut(d * d).zip(&occupancy);
+            for (square, _) in squares.filter(|(_, count)| **count != 0.0) {
+                (0..d).for_each(|i| (0..i).for_each(|j| square[j * d + i] = square[i * d + j]));
+            }
+        }
+        let shaped = |mut values: Vec<f64>, size: usize| {
+            values.truncate(occupancy.len() * size);
+            Array2::from_shape_vec((occupancy.len(), size), values).expect("sized above")
+        };
+        let (first, second) = (shaped(first, d), shaped(second, layout.size(d)));
+        (occupancy, first, second)
     }
 }

@@ -86,8 +86,9 @@ pub fn sum_exp<T: Real>(table: &[Lanes<T>], top: &Lanes<T>, rows: usize) -> Lane
         let mut sums = [splat(simd, T::zero()); N];
         for scores in table {
             let Some(gaps) = relative::<T, _, N>(simd, scores, top, first, T::NEGLIGIBLE) else { continue };
+            let values = exp::<T, _, N>(simd, gaps);
             for v in 0..N {
-                sums[v] += exp::<T, _>(simd, gaps[v]);
+                sums[v] += values[v];
             }
         }
         for v in 0..N {
@@ -118,9 +119,9 @@ pub fn exponentiate<T: Real>(
                 (first..first + N).for_each(|v| store(zero, scores, v));
                 continue;
             };
-            let mut bits = 0;
+            let (values, mut bits) = (exp::<T, _, N>(simd, gaps), 0);
             for v in 0..N {
-                let (keep, value) = (gaps[v].simd_ge(T::of(cutoff)), exp::<T, _>(simd, gaps[v]));
+                let (keep, value) = (gaps[v].simd_ge(T::of(cutoff)), values[v]);
                 sums[v] += value;
                 store(keep.select(value, zero), scores, first + v);
                 bits |= keep.to_bitmask() << ((first + v) * lanes::<T, _>(simd));
@@ -225,7 +226,7 @@ fn exp_in_place<T: Real, S: Simd>(simd: S, values: &mut [T]) {
     let mut chunks = values.chunks_exact_mut(lanes::<T, S>(simd));
     for chunk in &mut chunks {
         let x = load(simd, chunk, 0);
-        store(x.simd_ge(T::of(T::EXP_FLOOR)).select(exp::<T, S>(simd, x), zero), chunk, 0);
+        store(x.simd_ge(T::of(T::EXP_FLOOR)).select(exp::<T, S, 1>(simd, [x])[0], zero), chunk, 0);
     }
     let rest = chunks.into_remainder();
     if !rest.is_empty() {

@@ -107,8 +107,8 @@ fn add_products<A: Real, S: Simd>(
     second: &mut [f64],
 ) {
     let len = lanes::<A, S>(simd);
-    // Only AVX-512 has registers for more than twelve sums.
-    let most = if len * size_of::<A>() == 64 { 5 } else { 3 };
+    // With twelve sums, AVX2 runs out of registers.
+    let most = if len * size_of::<A>() == 64 { 5 } else { 2 };
     for top in (0..d).step_by(4) {
         let vectors = (top + 4).div_ceil(len);
         for part in super::cut(0..vectors, vectors.div_ceil(vectors.div_ceil(most))) {
@@ -124,7 +124,7 @@ fn add_products<A: Real, S: Simd>(
                     }
                 }
                 for i in 0..4 {
-                    let out = &mut second[(top + i) * width + part.start * len..][..N * len];
+                    let out = &mut second[(top + i) * d + part.start * len..][..N * len];
                     for v in 0..N {
                         add_wide::<A, S>(sums[i][v], out, v);
                     }

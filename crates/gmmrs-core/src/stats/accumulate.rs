@@ -41,9 +41,11 @@ impl Job<'_> {
     ) -> Result<Stats> {
         let (count, (k, d)) = (self.data.rows.count(), self.centres.dim());
         let centres = self.centres.mapv(|centre| A::of(centre).wide());
-        let chunk = chunk_rows(count, self.cycles_per_row, 2 * k * (d + self.layout.size(d)));
+        let chunk = chunk_rows(count, self.cycles_per_row, 4 * k * (d + self.layout.size(d)));
+        // Whole blocks, since a short one costs as much for each component as a long one.
+        let chunk = chunk - if chunk > self.block_rows { chunk % self.block_rows } else { 0 };
         let sum_chunk = |(own, accumulator): &mut (W, Accumulator<A>), index: usize| {
-            let (mut moments, mut log_likelihood) = (Moments::zeros::<A>(self.layout, k, d), 0.0);
+            let (mut moments, mut log_likelihood) = (Moments::zeros(self.layout, k, d), 0.0);
             for block in cut(index * chunk..count.min((index + 1) * chunk), self.block_rows) {
                 accumulator.start_block(block.clone());
                 log_likelihood += add_block(own, block, accumulator, &mut moments)?;
@@ -63,9 +65,9 @@ impl Job<'_> {
         let cycles = (self.cycles_per_row * count as f64) as usize;
         parallel::in_order(count.div_ceil(chunk), cycles, scratch, sum_chunk, merge)?;
         let (total, (weight, rows)) = (total.expect("there are rows"), self.data.totals());
-        let (first, second) = total.unpadded(d);
+        let (occupancy, first, second) = total.finish();
         let totals = Totals { log_likelihood, weight, rows };
-        Stats::new(self.layout, total.occupancy, [centres, first, second], totals)
+        Stats::new(self.layout, occupancy, [centres, first, second], totals)
     }
 }
 

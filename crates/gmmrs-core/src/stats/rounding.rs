@@ -11,7 +11,7 @@ use crate::{Data, Gmm, Layout, Result, parallel};
 /// With fewer rows, checking the result would cost more than float32 saves.
 const LEAST_ROWS: usize = 256;
 /// The share of a second moment that must be left once the mean and the other columns are taken out.
-const LEAST_LEFT: f64 = 1e-3;
+const LEAST_LEFT: f64 = 2e-4;
 
 /// Whether the model and the row weights give reason to expect sums that keep their digits.
 pub fn may_sum_in_single(model: &Gmm, data: Data) -> bool {
@@ -22,7 +22,7 @@ pub fn may_sum_in_single(model: &Gmm, data: Data) -> bool {
         layout
             .variances(model.covariance(k), d)
             .zip(factors)
-            .all(|(v, w)| 2.0 * v * w * w < 0.2 / LEAST_LEFT)
+            .all(|(v, w)| 2.0 * v * w * w < 0.25 / LEAST_LEFT)
     };
     data.rows.count() >= LEAST_ROWS
         && data.weights().is_none_or(|weights| weights.iter().all(moderate))
@@ -47,7 +47,7 @@ pub fn kept_their_digits(stats: &Stats) -> Result<bool> {
         let mut spare = second.to_vec();
         layout
             .variances_mut(&mut spare, d)
-            .for_each(|v| *v = (*v * (1.0 - LEAST_LEFT / 4.0)).max(f64::MIN_POSITIVE));
+            .for_each(|v| *v = (*v * (1.0 - LEAST_LEFT)).max(f64::MIN_POSITIVE));
         layout.add_outer(&mut spare, -occupancy.recip(), first, first);
         layout.cholesky(&spare, d).is_some()
     };
