@@ -26,7 +26,7 @@ KALDI = {
     "gmm-global-acc-stats": (1_000_000, "ubm ark:FEATS OUT"),
     "gmm-global-get-frame-likes": (1_000_000, "ubm ark:FEATS ark:OUT"),
     "gmm-gselect": (1_000_000, "ubm ark:FEATS ark:OUT"),
-    "gmm-global-get-post": (200_000, "--min-post=0.025 ubm ark:FEATS ark:OUT"),
+    "gmm-global-get-post": (1_000_000, "--min-post=0.025 ubm ark:FEATS ark:OUT"),
     "gmm-acc-stats-ali": (1_000_000, "mdl ark:FEATS ark:FEATS.ali OUT"),
     "gmm-compute-likes": (20_000, "mdl ark:FEATS ark:OUT"),
 }

@@ -1,6 +1,5 @@
 """The Python interface and the scikit-learn class, beside NumPy, JAX and scikit-learn."""
 
-import pickle
 import runpy
 import tempfile
 from functools import partial
@@ -107,13 +106,10 @@ def estimator(shape: Shape, method: str, native: bool = False) -> Contenders:
     ours, theirs = GaussianMixture(**settings), mixture.GaussianMixture(**settings)
     if method != "fit":
         ours = GaussianMixture.from_native(gmm)
-        fitted = pickle.loads(pickle.dumps({k: v for k, v in vars(ours).items() if k[-1] == "_"}))
-        vars(theirs).update(
-            {
-                k: v.astype(x.dtype) if np.ndim(v) and hasattr(v, "dtype") else v
-                for k, v in fitted.items()
-            }
-        )
+        for name, value in list(vars(ours).items()):
+            if name.endswith("_"):
+                for each in (ours, theirs):
+                    setattr(each, name, np.array(value, x.dtype) if np.ndim(value) else value)
     ours = gmmrs.Trainer(shape.k, shape.covariance) if native else ours
     own, other = (partial(getattr(each, method), x) for each in (ours, theirs))
     return {"gmmrs": own, "scikit-learn": threaded(other) if x.size > 10_000 else other}

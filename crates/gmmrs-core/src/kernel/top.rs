@@ -44,8 +44,9 @@ impl<T: Real> Ranking<T> {
                 out.fill(-1);
                 maximum(table, rows).map(|best| best - T::of(depth))
             }
-            // So few components are ranked sooner than a threshold is found.
-            None if table.len() <= 16 => [T::neg_infinity(); STRIP],
+            None if table.len() <= (12 + 3 * self.n).min(STRIP) => {
+                return rank_all(table, self.n, out);
+            }
             None => threshold(table, rows, self.n),
         };
         self.candidates.iter_mut().for_each(Vec::clear);
@@ -78,6 +79,38 @@ impl<T: Real> Ranking<T> {
                 }
             }
         });
+    }
+}
+
+/// Ranks a few components by comparing each with every other, which needs no threshold.
+fn rank_all<T: Real>(table: &[Lanes<T>], n: usize, out: &mut [i64]) {
+    // For each lane, the component at each rank.
+    let mut order = [[0u8; STRIP]; STRIP];
+    vectorised!(simd => for (k, own) in table.iter().enumerate() {
+        let (zero, one, mut ranks) = (splat(simd, T::zero()), splat(simd, T::one()), [T::zero(); STRIP]);
+        for first in (0..STRIP / lanes::<T, _>(simd)).step_by(4) {
+            let mut ahead = [zero; 4];
+            for other in &table[..k] {
+                for v in 0..4 {
+                    ahead[v] += load(simd, other, first + v).simd_ge(load(simd, own, first + v)).select(one, zero);
+                }
+            }
+            for other in &table[k + 1..] {
+                for v in 0..4 {
+                    ahead[v] += load(simd, other, first + v).simd_gt(load(simd, own, first + v)).select(one, zero);
+                }
+            }
+            for v in 0..4 {
+                store(ahead[v], &mut ranks, first + v);
+            }
+        }
+        for (order, rank) in order.iter_mut().zip(ranks) {
+            // Adding 2²³ leaves a small integer in the low bits, and is cheaper than a cast.
+            order[(rank.wide() as f32 + 8_388_608.0).to_bits() as usize % STRIP] = k as u8;
+        }
+    });
+    for (out, order) in out.chunks_exact_mut(n).zip(&order) {
+        out.iter_mut().zip(order).for_each(|(slot, &k)| *slot = k.into());
     }
 }
 
