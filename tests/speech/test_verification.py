@@ -208,6 +208,7 @@ def test_real_speakers(speech):
     def chosen(mask):
         return [recordings[i] for i in np.flatnonzero(mask)]
 
+    # scikit-learn's stopping rule, which docs/speech.md suggests for a UBM.
     ubm = Trainer(64, seed=0, tol=1e-3).fit(np.vstack(chosen(index >= 5)))
     verifier = Verifier.enroll(ubm, {s: chosen((index == 5) & (speaker == s)) for s in range(6)})
     is_target = speaker[index < 5, None] == np.arange(6)
