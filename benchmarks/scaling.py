@@ -81,9 +81,8 @@ def files(folder):
             map(float, subprocess.check_output([*command, way]).split())
             for way in ("memory", "file")
         )
-        print(
-            f"{gigabytes} GB file: {held / read:.0%} of the in-memory speed, peak {peak / 1024:.0f} MiB"
-        )
+        speed = f"{held / read:.0%} of the in-memory speed"
+        print(f"{gigabytes} GB file: {speed}, peak {peak / 1024:.0f} MiB")
 
 
 if __name__ == "__main__":
