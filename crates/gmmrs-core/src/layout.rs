@@ -69,20 +69,14 @@ impl Layout {
         }
     }
 
-    /// Each row of a lower triangular factor: its first stored column and its values from there
-    /// up to the diagonal.
-    pub fn factor_rows(self, factor: &[f64], d: usize) -> impl Iterator<Item = (usize, &[f64])> {
-        (0..d).map(move |i| match self {
-            Self::Diagonal => (i, &factor[i..=i]),
-            Self::Full => (0, &factor[i * d..=i * d + i]),
-        })
-    }
-
     /// The product of a lower triangular factor and a vector.
     pub fn apply_factor(self, factor: &[f64], vector: &[f64]) -> Vec<f64> {
-        self.factor_rows(factor, vector.len())
-            .map(|(first, row)| row.iter().zip(&vector[first..]).map(|(w, x)| w * x).sum())
-            .collect()
+        let d = vector.len();
+        let entry = |i: usize| match self {
+            Self::Diagonal => factor[i] * vector[i],
+            Self::Full => factor[i * d..=i * d + i].iter().zip(vector).map(|(w, x)| w * x).sum(),
+        };
+        (0..d).map(entry).collect()
     }
 
     /// ln det of a covariance, or `None` unless it is positive definite.

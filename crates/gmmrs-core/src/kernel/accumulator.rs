@@ -10,7 +10,7 @@ use super::simd::{Buffer, Lanes, Real, STRIP, padded, zeros};
 use super::sparse_sums::{self, Share};
 use super::transpose::Stage;
 use super::{list_lanes, positions_in_use};
-use crate::linalg::row;
+use crate::linalg::{row, sum};
 use crate::{Layout, Rows, vectorised};
 
 /// Sums one block of rows at a time in `A`, so that only float64 ever holds a long sum.
@@ -110,6 +110,7 @@ impl<'a, A: Real> Accumulator<'a, A> {
         let sums = moments.component(k);
         vectorised!(simd => {
             self.centre.iter_mut().zip(row(self.centres, k)).for_each(|(slot, &c)| *slot = A::of(c));
+            *sums.occupancy += sum(shares.len(), |i| shares[i].gamma.wide());
             match self.layout {
                 Layout::Diagonal => sparse_sums::add_diagonal(simd, rows, d, &self.centre, shares, sums),
                 Layout::Full => sparse_sums::add_full(simd, rows, d, &self.centre, shares, sums, &mut self.batch),

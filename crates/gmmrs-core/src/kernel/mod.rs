@@ -34,6 +34,12 @@ pub fn cut(
     range.clone().step_by(size).map(move |start| start..range.end.min(start + size))
 }
 
+/// The size that cuts `count` items into the fewest pieces of at most `most`, as evenly as it can.
+#[inline(always)]
+pub fn even_size(count: usize, most: usize) -> usize {
+    count.div_ceil(count.div_ceil(most))
+}
+
 /// Appends `entry(lane)` for each bit that is set, lowest first.
 ///
 /// It writes four at a time and takes back the excess, because a loop of unforeseeable length

@@ -5,7 +5,7 @@ use fearless_simd_macros::simd;
 
 use super::moments::Sums;
 use super::simd::{Buffer, Real, Vector, lanes, load, splat, store, with_constant};
-use crate::linalg::sum;
+use super::{cut, even_size};
 
 /// The bytes of one column of the rows in a rank update of a full second moment.
 const BATCH_BYTES: usize = 384;
@@ -36,13 +36,12 @@ pub fn add_diagonal<A: Real, S: Simd>(
     d: usize,
     centre: &[A],
     shares: &[Share<A>],
-    Sums { occupancy, first, second }: Sums,
+    Sums { first, second, .. }: Sums,
 ) {
     let (len, width) = (lanes::<A, S>(simd), centre.len());
-    *occupancy += sum(shares.len(), |i| shares[i].gamma.wide());
     let vectors = d.div_ceil(len);
     // Five vectors of columns have ten sums, which leaves AVX2 room for the rest.
-    for part in super::cut(0..vectors, vectors.div_ceil(vectors.div_ceil(5))) {
+    for part in cut(0..vectors, even_size(vectors, 5)) {
         with_constant!(part.len(), N in [1, 2, 3, 4, 5] => {
             let (rows, centre) = (&rows[part.start * len..], &centre[part.start * len..][..N * len]);
             let mut sums = [[splat(simd, A::zero()); 2]; N];
@@ -71,12 +70,11 @@ pub fn add_full<A: Real, S: Simd>(
     d: usize,
     centre: &[A],
     shares: &[Share<A>],
-    Sums { occupancy, first, second }: Sums,
+    Sums { first, second, .. }: Sums,
     batch: &mut Buffer<A>,
 ) {
     let (len, width) = (lanes::<A, S>(simd), centre.len());
-    *occupancy += sum(shares.len(), |i| shares[i].gamma.wide());
-    let size = shares.len().div_ceil(shares.len().div_ceil(BATCH_BYTES / size_of::<A>()));
+    let size = even_size(shares.len(), BATCH_BYTES / size_of::<A>());
     // The spare vector keeps a width that is a power of two from mapping every row to one cache set.
     let stride = 2 * width + 64 / size_of::<A>();
     batch.resize(batch.len().max(size * stride), A::zero());
@@ -111,7 +109,7 @@ fn add_products<A: Real, S: Simd>(
     let most = if len * size_of::<A>() == 64 { 5 } else { 2 };
     for top in (0..d).step_by(4) {
         let vectors = (top + 4).div_ceil(len);
-        for part in super::cut(0..vectors, vectors.div_ceil(vectors.div_ceil(most))) {
+        for part in cut(0..vectors, even_size(vectors, most)) {
             with_constant!(part.len(), N in [1, 2, 3, 4, 5] => {
                 let mut sums = [[splat(simd, A::zero()); N]; 4];
                 for entry in batch.chunks_exact(stride) {

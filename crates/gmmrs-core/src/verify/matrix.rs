@@ -13,7 +13,7 @@ use super::terms::{FrameTerms, stride};
 
 use crate::kernel::pairs::ByComponent;
 use crate::kernel::simd::{Buffer, Lanes, STRIP, lanes, load, splat, store, with_constant, zeros};
-use crate::kernel::{cut, softmax};
+use crate::kernel::{cut, even_size, softmax};
 use crate::{Gmm, Real, Result, Utterances, parallel, vectorised};
 
 /// Speakers in a panel.
@@ -44,7 +44,7 @@ impl Verifier {
         let round = (ROUND_BYTES / (top * stride::<T>(ubm) * size_of::<T>())).max(1);
         out.fill(0.0);
         for frames in cut(0..utterances.rows.count(), round) {
-            let size = frames.len().div_ceil(frames.len().div_ceil(BLOCK_PAIRS.div_ceil(top)));
+            let size = even_size(frames.len(), BLOCK_PAIRS.div_ceil(top));
             let ranges: Vec<_> =
                 cut(frames.clone(), size.next_multiple_of(STRIP.min(size))).collect();
             let blocks = parallel::map(ranges.len(), ubm.scoring_cycles(frames.len()), |index| {
@@ -105,7 +105,7 @@ impl<T: Real> Block<T> {
         vectorised!(simd => for (k, group) in self.groups.groups() {
             let speakers = &panel[k * size..][..size];
             // Tiles of even sizes, because one of a frame or two would wait on its own sums.
-            for tile in group.chunks(group.len().div_ceil(group.len().div_ceil(TILE))) {
+            for tile in group.chunks(even_size(group.len(), TILE)) {
                 let out = exponents.split_off_mut(..tile.len()).expect("one for each pair");
                 with_constant!(tile.len(), N in [1, 2, 3, 4, 5, 6] => {
                     let terms = std::array::from_fn(|i| &self.terms.values[tile[i] as usize * stride..]);
