@@ -1,6 +1,6 @@
 //! `AmDiagGmm`, which `gmmrs.acoustic` wraps.
 
-use gmmrs_core::acoustic::{AmDiagGmm, PowerRule};
+use gmmrs_core::speech::acoustic::{AmDiagGmm, PowerRule};
 use gmmrs_core::{Gmm, Structure, ensure};
 use ndarray::s;
 use numpy::{PyReadonlyArray1, PyReadonlyArray2};

@@ -1,6 +1,7 @@
 //! The doorway between Python and the core: arrays in, arrays out, the GIL and errors.
 
-use gmmrs_core::{Data, Error, Rows, Selection, Utterances};
+use gmmrs_core::speech::Utterances;
+use gmmrs_core::{Data, Error, Rows, Selection};
 use numpy::prelude::*;
 use numpy::{Element, PyArray1, PyArray2, PyArrayDyn, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;

@@ -1,6 +1,6 @@
 //! `GmmHmm`, which `gmmrs.hmm` wraps.
 
-use gmmrs_core::hmm::{GmmHmm, HmmTrainer};
+use gmmrs_core::speech::hmm::{GmmHmm, HmmTrainer};
 use pyo3::prelude::*;
 
 use crate::acoustic::PyAmDiagGmm;

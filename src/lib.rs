@@ -16,8 +16,8 @@ mod stats;
 mod train;
 mod verify;
 
-use gmmrs_core::kernel::simd;
 use gmmrs_core::parallel;
+use gmmrs_core::simd;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 

@@ -1,6 +1,7 @@
 //! Time-frequency masks, which `gmmrs.masks` wraps.
 
-use gmmrs_core::{Real, masks};
+use gmmrs_core::Real;
+use gmmrs_core::speech::masks;
 use ndarray::ArrayView4;
 use numpy::PyReadonlyArray4;
 use pyo3::prelude::*;

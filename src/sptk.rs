@@ -1,7 +1,7 @@
 //! Vector quantisation and trajectory conversion.
 
+use gmmrs_core::speech::trajectory;
 use gmmrs_core::train::Lbg;
-use gmmrs_core::trajectory;
 use numpy::{PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 

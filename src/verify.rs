@@ -1,6 +1,6 @@
 //! `Verifier` and the statistics of utterances, which `gmmrs.verification` wraps.
 
-use gmmrs_core::verify::{Trial, Verifier};
+use gmmrs_core::speech::verify::{Trial, Verifier};
 use numpy::{PyArrayMethods, PyReadonlyArray1};
 use pyo3::prelude::*;
 

@@ -4,36 +4,25 @@
 //! model + rows --accumulate--> Stats      Stats + Stats --> Stats      model + Stats --estimate--> model
 //! ```
 //!
-//! The layers are [`kernel`], [`model`], [`stats`], [`estimate`], [`train`] and [`acoustic`], and
-//! each uses only those before it. [`verify`], [`hmm`], [`trajectory`] and [`masks`] are jobs built
-//! on them.
+//! The layers are `base`, [`kernel`], [`model`], [`stats`], [`estimate`], [`train`] and [`speech`],
+//! and each uses only those before it.
 
-mod error;
-mod layout;
-mod rows;
-mod utterances;
+mod base;
 
-pub mod linalg;
-pub mod parallel;
-
-pub mod acoustic;
 pub mod estimate;
-pub mod hmm;
 pub mod kernel;
-pub mod masks;
 pub mod model;
+pub mod speech;
 pub mod stats;
 pub mod train;
-pub mod trajectory;
-pub mod verify;
 
-pub use error::{Error, Result, RowFault, unless_invalid};
-pub use kernel::simd::Real;
-pub use layout::Layout;
+pub use base::error::{Error, Result, RowFault, unless_invalid};
+pub use base::layout::Layout;
+pub use base::rows::{Data, OwnedData, OwnedRows, Rows};
+pub use base::simd::Real;
+pub use base::{linalg, parallel, simd};
 pub use model::{Gmm, Selection, Structure};
-pub use rows::{Data, OwnedData, OwnedRows, Rows};
 pub use stats::Stats;
-pub use utterances::Utterances;
 
 /// The one random generator: fast, and the same on every platform.
 pub type Random = rand_xoshiro::Xoshiro256PlusPlus;

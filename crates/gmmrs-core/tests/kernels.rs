@@ -2,8 +2,8 @@
 
 use std::f64::consts::TAU;
 
-use gmmrs_core::kernel::simd::{STRIP, set_simd_cap};
 use gmmrs_core::kernel::softmax::{exponentiate, log_total};
+use gmmrs_core::simd::{STRIP, set_simd_cap};
 use gmmrs_core::{Data, Gmm, Layout, Real, Rows, Structure, random_stream};
 use ndarray::{Array2, ArrayView2, Axis};
 use rand::RngExt;

@@ -6,11 +6,11 @@ use ndarray::Array2;
 
 use super::dense_sums::{self, DenseSums};
 use super::moments::Moments;
-use super::simd::{Buffer, Lanes, Real, STRIP, padded, zeros};
 use super::sparse_sums::{self, Share};
 use super::transpose::Stage;
 use super::{list_lanes, positions_in_use};
 use crate::linalg::{row, sum};
+use crate::simd::{Buffer, Lanes, Real, STRIP, padded, zeros};
 use crate::{Layout, Rows, vectorised};
 
 /// Sums one block of rows at a time in `A`, so that only float64 ever holds a long sum.

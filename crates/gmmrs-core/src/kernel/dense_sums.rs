@@ -5,10 +5,10 @@ use fearless_simd_macros::simd;
 use ndarray::Array2;
 
 use super::moments::Moments;
-use super::simd::{
+use crate::linalg::row;
+use crate::simd::{
     Buffer, Lanes, Real, STRIP, Vector, lanes, load, padded, splat, with_constant, zeros,
 };
-use crate::linalg::row;
 use crate::{Layout, vectorised};
 
 /// Columns whose sums fit in registers.

@@ -3,7 +3,7 @@
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::simd::{Lanes, Real, STRIP, Vector, lanes, load, splat, store};
+use crate::simd::{Lanes, Real, STRIP, Vector, lanes, load, splat, store};
 
 /// Vectors of rows scored at once. With two components that is eight sums, enough to hide the
 /// latency of two FMA units, and it still fits the sixteen registers of AVX2.

@@ -5,7 +5,7 @@ use fearless_simd_macros::simd;
 
 use super::diagonal::VECTORS;
 use super::gaussians::Gaussians;
-use super::simd::{Buffer, Lanes, Real, STRIP, lanes, load, splat, store, with_constant, zeros};
+use crate::simd::{Buffer, Lanes, Real, STRIP, lanes, load, splat, store, with_constant, zeros};
 use crate::vectorised;
 
 /// The terms a and b of [`super::diagonal::score`], for each 64 components and each column.

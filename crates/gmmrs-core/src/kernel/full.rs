@@ -7,7 +7,7 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::diagonal::VECTORS;
-use super::simd::{Lanes, Real, STRIP, Vector, lanes, load, splat, store, with_constant};
+use crate::simd::{Lanes, Real, STRIP, Vector, lanes, load, splat, store, with_constant};
 
 /// Rows of W in a panel. Twelve sums and three weights leave AVX2 one register for x.
 const HEIGHT: usize = 3;

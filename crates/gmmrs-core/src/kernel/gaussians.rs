@@ -9,10 +9,10 @@ use super::few::FewKernel;
 use super::pairs::PairKernel;
 use super::precision::Precision;
 use super::screen::Screen;
-use super::simd::{Both, Buffer, Family, Real, STRIP, padded, zeros};
 use super::strips::StripKernel;
-use crate::layout::log_product;
+use crate::base::layout::log_product;
 use crate::linalg::{self, row, sum};
+use crate::simd::{Both, Buffer, Family, Real, STRIP, padded, zeros};
 use crate::{Error, Layout, Result, RowFault, Rows, parallel, vectorised};
 
 /// Weighted Gaussians in the form `score_k(x) = constants[k] − ‖W_k (x − μ_k)‖²`.

@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
 use fearless_simd::prelude::*;
 
-use super::simd::{Real, Vector, splat};
+use crate::simd::{Real, Vector, splat};
 
 /// A float whose last place is worth 1, so adding it leaves an integer in the low bits.
 #[inline(always)]

@@ -17,7 +17,6 @@ pub mod pairs;
 pub mod precision;
 pub mod scorer;
 pub mod screen;
-pub mod simd;
 pub mod softmax;
 pub mod sparse_sums;
 pub mod strips;
@@ -25,6 +24,8 @@ pub mod top;
 pub mod transpose;
 
 use std::ops::Range;
+
+use crate::simd;
 
 /// Cuts a range into consecutive pieces of `size`; the last may be shorter.
 pub fn cut(

@@ -4,7 +4,7 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::diagonal::score_spherical;
-use super::simd::{Lanes, STRIP, lanes, load, splat, store};
+use crate::simd::{Lanes, STRIP, lanes, load, splat, store};
 
 /// Codewords whose distances are held at once.
 const GROUP: usize = 16;

@@ -7,10 +7,10 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::gaussians::Gaussians;
-use super::simd::{
+use super::{list_lanes, positions_in_use};
+use crate::simd::{
     Buffer, Real, STRIP, Vector, lanes, load, padded, splat, store, with_constant, zeros,
 };
-use super::{list_lanes, positions_in_use};
 use crate::{Layout, linalg, vectorised};
 
 #[derive(Clone, Copy, Debug, Default)]

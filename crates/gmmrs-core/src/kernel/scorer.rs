@@ -6,9 +6,9 @@ use super::gaussians::Gaussians;
 use super::pairs::{ByComponent, Pair};
 use super::precision::Precision;
 use super::screen::{self, Need, Screen, affordable_pairs};
-use super::simd::{Buffer, Lanes, Real, STRIP, zeros};
 use super::softmax::maximum;
 use super::transpose::Stage;
+use crate::simd::{Buffer, Lanes, Real, STRIP, zeros};
 use crate::{Layout, Result, Rows};
 
 pub struct Scorer<'a, T> {

@@ -14,10 +14,10 @@ use rand::Rng;
 
 use super::gaussians::Gaussians;
 use super::pairs::{Marks, Pair};
-use super::simd::{Buffer, Lanes, Real, STRIP, lanes, load};
 use super::strips::StripKernel;
 use super::top;
 use crate::linalg::{row, sum};
+use crate::simd::{Buffer, Lanes, Real, STRIP, lanes, load};
 use crate::{Layout, random_stream, vectorised};
 
 /// No entry of a vector this long overflows 16 bits, and no product of two overflows 32.

@@ -4,7 +4,7 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::math::{exp, ln};
-use super::simd::{Lanes, Real, STRIP, Vector, lanes, load, splat, store};
+use crate::simd::{Lanes, Real, STRIP, Vector, lanes, load, splat, store};
 use crate::vectorised;
 
 /// Runs `$body` for each group of `$N` vectors that holds some of `$rows` rows. A few rows need

@@ -4,8 +4,8 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::moments::Sums;
-use super::simd::{Buffer, Real, Vector, lanes, load, splat, store, with_constant};
 use super::{cut, even_size};
+use crate::simd::{Buffer, Real, Vector, lanes, load, splat, store, with_constant};
 
 /// The bytes of one column of the rows in a rank update of a full second moment.
 const BATCH_BYTES: usize = 384;

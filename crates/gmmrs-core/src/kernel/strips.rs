@@ -2,9 +2,9 @@
 
 use super::full::Factors;
 use super::gaussians::Gaussians;
-use super::simd::{Lanes, Real};
 use super::{diagonal, full};
 use crate::linalg::{self, row};
+use crate::simd::{Lanes, Real};
 use crate::{Layout, vectorised};
 
 pub enum StripKernel<T> {

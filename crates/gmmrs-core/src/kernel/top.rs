@@ -4,8 +4,8 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::pairs::{Marks, Pair};
-use super::simd::{Lanes, Real, STRIP, lanes, load, splat, store};
 use super::softmax::maximum;
+use crate::simd::{Lanes, Real, STRIP, lanes, load, splat, store};
 use crate::vectorised;
 
 /// Up to this many candidates, counting the better ones of each is faster than sorting.

@@ -6,7 +6,7 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 use ndarray::s;
 
-use super::simd::{Lanes, Real, STRIP, Vector, lanes, load, splat, store, with_constant};
+use crate::simd::{Lanes, Real, STRIP, Vector, lanes, load, splat, store, with_constant};
 use crate::{Rows, vectorised, with_rows};
 
 /// Whole vectors are read from the last row, so this many values must follow it.

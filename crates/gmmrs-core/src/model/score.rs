@@ -6,10 +6,10 @@ use super::Gmm;
 use crate::kernel::gaussians::Gaussians;
 use crate::kernel::scorer::{Scorer, check_scores};
 use crate::kernel::screen::Need;
-use crate::kernel::simd::{Buffer, Lanes, STRIP, zeros};
 use crate::kernel::top::Ranking;
 use crate::kernel::transpose::store_rows;
 use crate::kernel::{chunk_rows, cut, softmax};
+use crate::simd::{Buffer, Lanes, STRIP, zeros};
 use crate::{Data, Real, Result, Rows, ensure, in_precision, parallel};
 
 /// A strip that has just been scored.

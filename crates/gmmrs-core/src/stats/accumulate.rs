@@ -10,10 +10,10 @@ use crate::kernel::moments::Moments;
 use crate::kernel::pairs::{ByComponent, Pair};
 use crate::kernel::scorer::Scorer;
 use crate::kernel::screen::Need;
-use crate::kernel::simd::{Buffer, STRIP, zeros};
 use crate::kernel::sparse_sums::Share;
 use crate::kernel::{chunk_rows, cut, softmax};
 use crate::model::SelectionScorer;
+use crate::simd::{Buffer, STRIP, zeros};
 use crate::{Data, Gmm, Layout, Real, Result, Selection, parallel, vectorised};
 
 /// More rows amortise the work for each component, until they leave the second-level cache.

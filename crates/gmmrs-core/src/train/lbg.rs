@@ -9,9 +9,9 @@ use ndarray::{Array2, ArrayView2};
 
 use crate::kernel::cut;
 use crate::kernel::nearest::{MARGIN, nearest_two, squared_distance};
-use crate::kernel::simd::{STRIP, padded, zeros};
 use crate::kernel::transpose::Stage;
 use crate::linalg::{add_scaled, stack};
+use crate::simd::{STRIP, padded, zeros};
 use crate::{Error, Result, Rows, ensure, parallel, vectorised};
 
 /// Values that a thread assigns at a time: they stay in its cache until they have been summed.

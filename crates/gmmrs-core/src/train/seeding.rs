@@ -4,9 +4,9 @@ use rand::RngExt;
 
 use super::Scales;
 use crate::kernel::diagonal::score_spherical;
-use crate::kernel::simd::{Buffer, Lanes, STRIP, zeros};
 use crate::kernel::{chunk_rows, cut};
 use crate::linalg::sum;
+use crate::simd::{Buffer, Lanes, STRIP, zeros};
 use crate::{Data, Random, Result, parallel, vectorised};
 
 /// Standardised rows in strips, kept that way because every centre passes over all of them.

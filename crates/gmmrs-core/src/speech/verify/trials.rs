@@ -8,10 +8,11 @@ use fearless_simd_macros::simd;
 use super::terms::{FrameTerms, stride};
 use super::{Trial, Verifier, order_by};
 use crate::kernel::pairs::sum_each;
-use crate::kernel::simd::{Buffer, Lanes, STRIP, lanes, load, splat, store, zeros};
 use crate::kernel::{cut, softmax};
 use crate::linalg::{add_scaled, sum};
-use crate::{Real, Result, Utterances, parallel, vectorised};
+use crate::simd::{Buffer, Lanes, STRIP, lanes, load, splat, store, zeros};
+use crate::speech::Utterances;
+use crate::{Real, Result, parallel, vectorised};
 
 /// Pairs whose terms stay in the second-level cache while each speaker is scored on them.
 const BLOCK_PAIRS: usize = 2048;

@@ -1,13 +1,12 @@
 //! Viterbi training from a flat start.
 
 use super::{GmmHmm, trellis};
-use crate::acoustic::AmDiagGmm;
 use crate::estimate::{Floors, Starvation, UpdateRule};
 use crate::model::check_size;
+use crate::speech::Utterances;
+use crate::speech::acoustic::AmDiagGmm;
 use crate::train::Starter;
-use crate::{
-    Gmm, Layout, Result, Selection, Structure, Utterances, ensure, parallel, random_stream,
-};
+use crate::{Gmm, Layout, Result, Selection, Structure, ensure, parallel, random_stream};
 
 /// The variance floor, as a share of each column's variance over all frames.
 const VARIANCE_FLOOR: f64 = 0.01;

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::AmDiagGmm;
 use crate::kernel::scorer::Scorer;
-use crate::kernel::simd::{STRIP, zeros};
 use crate::kernel::transpose::store_rows;
 use crate::kernel::{cut, softmax};
+use crate::simd::{STRIP, zeros};
 use crate::{Gmm, Real, Result, Rows, in_precision, parallel, vectorised};
 
 /// Gaussians scored together: enough to pay for transposing a strip, and their scores and

@@ -4,7 +4,8 @@ use ndarray::Array2;
 
 use super::{Trial, Verifier, order_by};
 use crate::linalg::sum;
-use crate::{Gmm, Result, Utterances, parallel};
+use crate::speech::Utterances;
+use crate::{Gmm, Result, parallel};
 
 impl Verifier {
     /// The mixture of one speaker.

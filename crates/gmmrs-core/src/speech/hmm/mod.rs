@@ -9,8 +9,9 @@ mod trellis;
 pub use train::HmmTrainer;
 use trellis::Trellis;
 
-use crate::acoustic::AmDiagGmm;
-use crate::{Result, Rows, Utterances, ensure, parallel};
+use crate::speech::Utterances;
+use crate::speech::acoustic::AmDiagGmm;
+use crate::{Result, Rows, ensure, parallel};
 
 pub struct GmmHmm {
     /// Each unit's states alone, so that an utterance is scored only under its own units.

@@ -12,9 +12,10 @@ use super::Verifier;
 use super::terms::{FrameTerms, stride};
 
 use crate::kernel::pairs::ByComponent;
-use crate::kernel::simd::{Buffer, Lanes, STRIP, lanes, load, splat, store, with_constant, zeros};
 use crate::kernel::{cut, even_size, softmax};
-use crate::{Gmm, Real, Result, Utterances, parallel, vectorised};
+use crate::simd::{Buffer, Lanes, STRIP, lanes, load, splat, store, with_constant, zeros};
+use crate::speech::Utterances;
+use crate::{Gmm, Real, Result, parallel, vectorised};
 
 /// Speakers in a panel.
 pub const PANEL: usize = STRIP;

@@ -4,12 +4,11 @@ use std::ops::Range;
 
 use super::Verifier;
 use crate::kernel::pairs::Pair;
-use crate::kernel::simd::{Buffer, padded, zeros};
 use crate::kernel::softmax::normalise_lists;
 use crate::linalg::{row, sum};
-use crate::{
-    Gmm, Layout, Real, Result, Rows, Selection, Utterances, ensure, vectorised, with_rows,
-};
+use crate::simd::{Buffer, padded, zeros};
+use crate::speech::Utterances;
+use crate::{Gmm, Layout, Real, Result, Rows, Selection, ensure, vectorised, with_rows};
 
 /// The largest δ·δ, which keeps every product finite in float32.
 const FARTHEST: f64 = 1e30;

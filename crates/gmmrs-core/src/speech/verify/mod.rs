@@ -18,8 +18,9 @@ mod trials;
 
 use once_cell::race::OnceBox;
 
-use crate::kernel::simd::{Both, Buffer, Family};
-use crate::{Gmm, Real, Result, Utterances, ensure, in_precision, parallel};
+use crate::simd::{Both, Buffer, Family};
+use crate::speech::Utterances;
+use crate::{Gmm, Real, Result, ensure, in_precision, parallel};
 
 /// With fewer speakers than this, exact scores come faster from each speaker's own mixture.
 const MANY_SPEAKERS: usize = 24;

@@ -173,7 +173,7 @@ pub fn simd_name() -> &'static str {
 #[macro_export]
 macro_rules! vectorised {
     ($simd:pat => $body:expr) => {{
-        let level = $crate::kernel::simd::level();
+        let level = $crate::simd::level();
         #[cfg(target_arch = "x86_64")]
         let result = match level {
             fearless_simd::Level::Avx512(token) => $crate::vectorised!(@with token, $simd => $body),
