@@ -15,9 +15,9 @@ from peers import CORES
 from workloads import Case, Cases, Contenders, generate, speech_shape
 
 import gmmrs
-from gmmrs.io.kaldi.archives import open_writer
-from gmmrs.io.kaldi.values import ALIGNMENT, MATRIX
-from gmmrs.transitions import Entry, State
+from gmmrs.formats.kaldi.archives import open_writer
+from gmmrs.formats.kaldi.values import ALIGNMENT, MATRIX
+from gmmrs.speech.transitions import Entry, State
 
 HERE = Path(FOLDER.name)
 PDFS, UTTERANCE = 2000, 500

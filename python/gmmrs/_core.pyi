@@ -1,11 +1,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, Self, TypeAlias, final, type_check_only
 
-from ._arrays import Data, Doubles, Floats, Indices, Selection
-from ._utterances import Packed
-from .sources.dialect import Dialect
-from .trainer import _Settings
-from .update import UpdateRule
+from ._base.arrays import Data, Doubles, Floats, Indices, Selection
+from .data.dialect import Dialect
+from .data.utterances import Packed
+from .models.update import UpdateRule
+from .training.trainer import _Settings
 
 __version__: str
 

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._arrays import Doubles, as_count
-from ._extras import require
-from .history import History
-from .models import DiagGmm, FullGmm, Gmm
-from .sources import DataLike, open_source
+from ._base.arrays import Doubles, as_count
+from ._base.extras import require
+from .data.dataset import DataLike
+from .models.gmm import DiagGmm, FullGmm, Gmm
+from .models.history import History
+from .training.sources import open_source
 
 require("matplotlib", "plot")
 

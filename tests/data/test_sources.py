@@ -7,9 +7,10 @@ import pytest
 import gmmrs
 import oracle
 from gmmrs import Dataset, Trainer
-from gmmrs.io.kaldi.archives import open_writer
-from gmmrs.io.kaldi.values import MATRIX
-from gmmrs.sources import binary, blocks, passes, text
+from gmmrs.data import binary, blocks, text
+from gmmrs.formats.kaldi.archives import open_writer
+from gmmrs.formats.kaldi.values import MATRIX
+from gmmrs.training import passes
 
 X = oracle.random_gmm(0, 3, 3, spread=9).sample(12_000, 0).astype("float32").astype("float64")
 FRAME = pd.DataFrame(X, columns=["a", "b", "c"])

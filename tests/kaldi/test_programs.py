@@ -9,8 +9,8 @@ import pytest
 import gmmrs
 import oracle
 from gmmrs.compat.kaldi import PROGRAMS
-from gmmrs.io.kaldi.archives import open_writer, read_features, read_table
-from gmmrs.io.kaldi.values import GSELECT, MATRIX, VECTOR
+from gmmrs.formats.kaldi.archives import open_writer, read_features, read_table
+from gmmrs.formats.kaldi.values import GSELECT, MATRIX, VECTOR
 
 
 @pytest.fixture

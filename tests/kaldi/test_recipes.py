@@ -7,8 +7,8 @@ import pytest
 
 import gmmrs
 import oracle
-from gmmrs.io.kaldi.archives import open_writer
-from gmmrs.io.kaldi.values import MATRIX
+from gmmrs.formats.kaldi.archives import open_writer
+from gmmrs.formats.kaldi.values import MATRIX
 
 PHONES = 6
 

@@ -11,7 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import oracle
 from gmmrs import DiagGmm, Trainer, load
-from gmmrs.io import native
+from gmmrs.formats import native
+from gmmrs.io.native import encode
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 GMM = oracle.random_gmm(0, 2, 3)
@@ -43,7 +44,7 @@ def test_the_native_format_keeps_structure_and_history(tmp_path):
 def test_version_1_files_open_whole(kind):
     path = FIXTURES / "version-1" / f"{kind}.gmm"
     value, (_, stored) = load(path), native.decode_record(path.read_bytes())
-    _, again = native.decode_record(native.encode(value))
+    _, again = native.decode_record(encode(value))
     assert type(value).__name__ == kind and stored.arrays
     assert stored.fields.items() <= again.fields.items()
     for name, array in stored.arrays.items():
@@ -51,7 +52,7 @@ def test_version_1_files_open_whole(kind):
 
 
 def test_every_cut_and_every_changed_byte_is_noticed(tmp_path):
-    data, path = native.encode(GMM), tmp_path / "m"
+    data, path = encode(GMM), tmp_path / "m"
     for i in range(len(data)):
         for damaged in (data[:i], data[:i] + bytes([data[i] ^ 1]) + data[i + 1 :]):
             path.write_bytes(damaged)

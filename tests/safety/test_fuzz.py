@@ -13,7 +13,10 @@ import pytest
 
 import gmmrs
 import oracle
-from gmmrs.io import Record, native, sptk
+from gmmrs._base.records import Record
+from gmmrs.formats import native
+from gmmrs.io import native as codec
+from gmmrs.io import sptk
 from gmmrs.io.kaldi import objects
 
 ROUNDS = int(os.environ.get("GMMRS_FUZZ_ROUNDS", "300"))
@@ -50,7 +53,7 @@ def check(decode, *arguments):
     except ValueError as error:
         assert str(error)
         return
-    assert type(native.decode(native.encode(value))) is type(value)
+    assert type(codec.decode(codec.encode(value))) is type(value)
     repr(value)
     if isinstance(value, gmmrs.Gmm | gmmrs.AmDiagGmm):
         with suppress(gmmrs.RowError):
@@ -103,5 +106,5 @@ def test_native_files_with_a_right_checksum(path):
                 types = [array.astype("uint8"), extreme.astype(array.dtype), extreme]
             arrays[name] = rng.choice(shapes + 2 * types)
         named = kind if rng.random() < 0.9 else rng.choice(native.KINDS)
-        check(native.decode, native.encode_record(named, Record(fields, arrays)))
-        check(native.decode, mutated(path.read_bytes(), rng))
+        check(codec.decode, native.encode_record(named, Record(fields, arrays)))
+        check(codec.decode, mutated(path.read_bytes(), rng))

@@ -5,7 +5,7 @@ import pytest
 
 import gmmrs
 import oracle
-from gmmrs.io.lists import read_transcripts, read_trials, read_utt2spk
+from gmmrs.formats.lists import read_transcripts, read_trials, read_utt2spk
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import gc
 import os
 import sys
 
+from .._base.errors import EXPECTED, describe
 from ..compat import SUITES, suite
-from ..errors import EXPECTED, describe
 
 
 def main() -> int:

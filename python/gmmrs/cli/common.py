@@ -9,10 +9,10 @@ import click
 
 import gmmrs
 
-from ..io.atomic import check_writable
+from .._base.atomic import check_writable
 
 if TYPE_CHECKING:
-    from ..models import Gmm
+    from ..models.gmm import Gmm
 
 Kind = TypeVar("Kind")
 
@@ -30,7 +30,7 @@ def load_gmm(path: str) -> "Gmm":
 
 def check_output(output: str, inputs: Iterable[str | None]) -> None:
     """Refuses, before any work is done, an output that cannot be written or is also an input."""
-    from ..sources.files import path_of
+    from ..data.files import path_of
 
     check_writable(output)
     for name in map(path_of, filter(None, inputs)):

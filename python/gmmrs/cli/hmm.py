@@ -7,8 +7,8 @@ import click
 
 import gmmrs
 
-from ..errors import about
-from ..io.lists import read_transcripts
+from .._base.errors import about
+from ..formats.lists import read_transcripts
 from .common import check_output, data_options, load_as
 from .output import write_lines
 

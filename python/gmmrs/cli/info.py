@@ -8,6 +8,8 @@ import click
 
 import gmmrs
 
+from .._base.records import Saveable
+
 _SHOWN_COMPONENTS, _SHOWN_COLUMNS, _SHOWN_ITEMS = 32, 4, 12
 # The properties that describe an object, if it has them.
 _FACTS = (
@@ -70,7 +72,7 @@ def _facts(value: Any) -> dict[str, Any]:
     if isinstance(value, gmmrs.Occupancies | gmmrs.AmStats):
         facts["n_pdfs"] = len(value.sizes if isinstance(value, gmmrs.AmStats) else value)
     for inner in ("ubm", "model", "transitions"):
-        if isinstance(part := getattr(value, inner, None), gmmrs.io.Saveable):
+        if isinstance(part := getattr(value, inner, None), Saveable):
             facts = _facts(part) | facts
     return facts
 

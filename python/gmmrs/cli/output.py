@@ -9,7 +9,7 @@ from typing import IO, Any
 import click
 
 from .. import _core
-from ..io.atomic import replacing
+from .._base.atomic import replacing
 
 # The most numbers in a block of results, which bounds the memory whatever the rows and K.
 BLOCK_VALUES = 1 << 19

@@ -7,8 +7,8 @@ import click
 
 import gmmrs
 
-from .._extras import require
-from ..io.atomic import replacing
+from .._base.atomic import replacing
+from .._base.extras import require
 from .common import check_output, data_options, load_gmm
 
 _FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "webp", "eps", "tif", "tiff")

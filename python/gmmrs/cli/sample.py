@@ -24,7 +24,7 @@ def sample(model: str, n_rows: int, seed: int | None, output: str | None, format
     Example:
       gmmrs sample ubm.gmm -n 1000 --seed 0 -o rows.npy
     """
-    from .._arrays import as_seed
+    from .._base.arrays import as_seed
 
     if output:
         check_output(output, [model])

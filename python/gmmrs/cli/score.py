@@ -11,7 +11,7 @@ from .common import check_output, data_options, load_gmm
 from .output import BLOCK_VALUES, output_options, write_table
 
 if TYPE_CHECKING:
-    from ..sources.blocks import Batch
+    from ..data.blocks import Batch
 
 
 @click.command()

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
+from .._base.atomic import replacing
 from ..compat import SUITES, suite
-from ..io.atomic import replacing
 
 _MARK = b"#!/bin/sh\n# Written by gmmrs shims.\n"
 

@@ -10,7 +10,7 @@ import click
 
 import gmmrs
 
-from .._extras import require
+from .._base.extras import require
 from .common import check_output, data_options, load_gmm
 
 _METHODS = ("kmeans++", "lbg", "split", "random")

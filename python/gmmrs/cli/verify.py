@@ -6,7 +6,7 @@ import click
 
 import gmmrs
 
-from ..io.lists import read_trials, read_utt2spk
+from ..formats.lists import read_trials, read_utt2spk
 from .common import check_output, data_options, load_as, load_gmm
 from .output import write_table
 

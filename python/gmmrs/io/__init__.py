@@ -8,12 +8,12 @@ import os
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any
 
-from ..errors import about
-from .atomic import replacing
-
-PathLike: TypeAlias = str | os.PathLike[str]
+from .._base.atomic import replacing
+from .._base.errors import about
+from .._base.records import PathLike, Saveable
+from .._base.records import Record as Record  # Pickles from 0.1.0 look for it here.
 
 FORMATS = {
     "gmmrs": ".native",
@@ -24,34 +24,10 @@ MAX_FILE_BYTES = 1 << 32
 _HEAD_BYTES = 64
 
 
-class Record(NamedTuple):
-    """An object as plain values: fields that JSON can hold, and named arrays."""
-
-    fields: dict[str, Any]
-    arrays: dict[str, Any]
-
-
-class Saveable:
-    """Gives `save` and pickling to a class that converts to and from a `Record`.
-
-    The class must also be listed in `native.KINDS`.
-    """
-
-    def _to_record(self) -> Record:
-        raise NotImplementedError
-
-    @classmethod
-    def _from_record(cls, record: Record) -> Self:
-        raise NotImplementedError
-
-    def save(self, path: PathLike, format: str = "gmmrs", **options: Any) -> None:
-        """Writes a file that `load` reads. A failure leaves an existing file as it was."""
-        data = _codec(format).encode(self, **options)
-        with replacing(path) as file:
-            file.write(data)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._from_record, (self._to_record(),)
+def save(value: Saveable, path: PathLike, format: str, **options: Any) -> None:
+    data = _codec(format).encode(value, **options)
+    with replacing(path) as file:
+        file.write(data)
 
 
 def load(path: PathLike, format: str | None = None, **options: Any) -> Any:

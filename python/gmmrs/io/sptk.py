@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._arrays import as_count
-from ..models import Gmm, build
+from .._base.arrays import as_count
+from ..models.gmm import Gmm, build
 
 
 def recognises(head: bytes) -> bool:

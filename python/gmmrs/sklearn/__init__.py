@@ -1,6 +1,6 @@
 """A drop-in replacement for `sklearn.mixture.GaussianMixture`. See docs/sklearn.md."""
 
-from .._extras import require
+from .._base.extras import require
 
 require("sklearn", "sklearn")
 

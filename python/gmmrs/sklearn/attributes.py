@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import NotFittedError
 
 from .. import _core
-from .._arrays import Doubles, Floats, as_doubles
-from ..errors import about
-from ..models import DiagGmm, FullGmm, Gmm, build
+from .._base.arrays import Doubles, Floats, as_doubles
+from .._base.errors import about
+from ..models.gmm import DiagGmm, FullGmm, Gmm, build
 
 COVARIANCES, FACTORS = "covariances_", "precisions_cholesky_"
 WATCHED = ("weights_", "means_", COVARIANCES, FACTORS)

@@ -10,9 +10,9 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from .._arrays import Data, Doubles, Floats, Indices, as_data
-from ..models import DiagGmm, FullGmm, Gmm
-from ..online import Stream
+from .._base.arrays import Data, Doubles, Floats, Indices, as_data
+from ..models.gmm import DiagGmm, FullGmm, Gmm
+from ..training.online import Stream
 from . import attributes, fitting
 from .attributes import Mirror
 

@@ -11,10 +11,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from .. import _core
-from .._arrays import Data
-from ..history import History
-from ..models import Gmm, build
-from ..trainer import Callback, Trainer
+from .._base.arrays import Data
+from ..models.gmm import Gmm, build
+from ..models.history import History
+from ..training.trainer import Callback, Trainer
 from .attributes import covariances_from_precisions, expanded
 
 # Programs filter on these two messages, so they are scikit-learn's own.

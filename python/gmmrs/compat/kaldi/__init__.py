@@ -5,7 +5,7 @@ import sys
 import warnings
 from importlib import import_module
 
-from ...errors import EXPECTED, describe
+from ..._base.errors import EXPECTED, describe
 from .job import Job
 from .options import Program, parse, usage
 

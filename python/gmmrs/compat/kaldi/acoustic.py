@@ -5,16 +5,16 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...acoustic import AmDiagGmm
-from ...acoustic_stats import AmStats, Occupancies
+from ...formats.kaldi.reader import Reader
+from ...formats.kaldi.values import ALIGNMENT, MATRIX, POSTERIOR
 from ...io.kaldi.accumulators import read_am_stats
 from ...io.kaldi.models import read_mdl, read_pdfs
-from ...io.kaldi.reader import Reader
 from ...io.kaldi.topology import read_transitions
-from ...io.kaldi.values import ALIGNMENT, MATRIX, POSTERIOR
-from ...stats import Stats
-from ...transitions import TransitionModel
-from ...update import UpdateRule
+from ...models.stats import Stats
+from ...models.update import UpdateRule
+from ...speech.acoustic import AmDiagGmm
+from ...speech.acoustic_stats import AmStats, Occupancies
+from ...speech.transitions import TransitionModel
 from . import updates
 from .files import Features, Frames, as_ragged, read, write, write_sum
 from .job import Job

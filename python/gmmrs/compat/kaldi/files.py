@@ -8,14 +8,15 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..._arrays import Floats, Ragged
-from ...errors import about
-from ...io import Saveable
-from ...io.kaldi import archives, objects
-from ...io.kaldi.reader import FormatError, Reader
-from ...io.kaldi.streams import open_input, open_output
-from ...io.kaldi.values import FrameLists, Kind
-from ...sources.blocks import BLOCK_BYTES, Batch, Block, Origin
+from ..._base.arrays import Floats, Ragged
+from ..._base.errors import about
+from ..._base.records import Saveable
+from ...data.blocks import BLOCK_BYTES, Batch, Block, Origin
+from ...formats.kaldi import archives
+from ...formats.kaldi.reader import FormatError, Reader
+from ...formats.kaldi.streams import open_input, open_output
+from ...formats.kaldi.values import FrameLists, Kind
+from ...io.kaldi import objects
 from .job import Job
 
 Value = TypeVar("Value")

@@ -4,12 +4,12 @@ import numpy as np
 
 import gmmrs
 
-from ..._arrays import as_count
+from ..._base.arrays import as_count
+from ...formats.kaldi.values import GSELECT, VECTOR
 from ...io.kaldi.accumulators import read_stats
 from ...io.kaldi.models import read_gmm
-from ...io.kaldi.values import GSELECT, VECTOR
-from ...models import DiagGmm, FullGmm
-from ...sources import open_source
+from ...models.gmm import DiagGmm, FullGmm
+from ...training.sources import open_source
 from . import updates
 from .files import Features, Frames, read, write, write_sum
 from .job import Job

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..._arrays import Floats, Ragged, as_count, as_rows
-from ...io.kaldi.values import GSELECT, NUMBER, POSTERIOR, VECTOR, FrameLists, Kind
-from ...models import Gmm, build
+from ..._base.arrays import Floats, Ragged, as_count, as_rows
+from ...formats.kaldi.values import GSELECT, NUMBER, POSTERIOR, VECTOR, FrameLists, Kind
+from ...models.gmm import Gmm, build
 from .files import Features, Frames, as_ragged, table
 from .job import Job
 from .mixtures import read_mixture

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ...history import Repairs
 from ...io.kaldi.models import natural
-from ...models import DiagGmm, FullGmm
-from ...stats import Stats
-from ...update import Prior, UpdateRule
+from ...models.gmm import DiagGmm, FullGmm
+from ...models.history import Repairs
+from ...models.stats import Stats
+from ...models.update import Prior, UpdateRule
 from .job import Job
 
 

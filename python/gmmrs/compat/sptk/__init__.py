@@ -5,7 +5,7 @@ import math
 import sys
 import warnings
 
-from ...errors import EXPECTED, describe
+from ..._base.errors import EXPECTED, describe
 from .options import Number, Option, Program, parse, usage
 
 _COUNT, _ORDER, _AMOUNT = Number(True, 1), Number(True, 0, add=1), Number(False, 0)

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._arrays import Doubles
-from ...errors import about
+from ..._base.arrays import Doubles
+from ..._base.atomic import replacing
+from ..._base.errors import about
 from ...io import sptk
-from ...io.atomic import replacing
-from ...models import Gmm
+from ...models.gmm import Gmm
 
 
 def blocks(path: str | None, length: int, size: int | None = None) -> Iterator[Doubles]:

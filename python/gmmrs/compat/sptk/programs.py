@@ -8,11 +8,11 @@ import numpy as np
 
 import gmmrs
 
-from ..._arrays import Doubles
-from ...errors import RowError
+from ..._base.arrays import Doubles
+from ..._base.atomic import check_writable
+from ..._base.errors import RowError
 from ...io import sptk
-from ...io.atomic import check_writable
-from ...models import Gmm, as_structure
+from ...models.gmm import Gmm, as_structure
 from .files import blocks, read_model, read_vectors, write
 
 _STREAM_BYTES = 1 << 21

@@ -1,1 +1,1 @@
-"""Kaldi's models, accumulators and archives, in binary and text."""
+"""The codec between Kaldi's files and our models and statistics."""

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...acoustic_stats import AmStats
-from ...stats import Stats
-from .reader import Floats, Reader
-from .writer import Writer, stored
+from ...formats.kaldi.reader import Floats, Reader
+from ...formats.kaldi.writer import Writer, stored
+from ...models.stats import Stats
+from ...speech.acoustic_stats import AmStats
 
 _BITS = {"w": 4, "m": 1, "v": 2, "t": 8}
 # An accumulator without moments takes no room for them, so its file cannot bound their size.

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...acoustic import AmDiagGmm
-from ...models import DiagGmm, FullGmm, Gmm, build
-from .reader import Floats, Reader
+from ...formats.kaldi.reader import Floats, Reader
+from ...formats.kaldi.writer import Writer, stored
+from ...models.gmm import DiagGmm, FullGmm, Gmm, build
+from ...speech.acoustic import AmDiagGmm
 from .topology import read_transitions
-from .writer import Writer, stored
 
 # For a diagonal and a full model: its name, and those of Σ⁻¹ μ and Σ⁻¹.
 _TOKENS = {

@@ -6,17 +6,17 @@ import re
 
 import numpy as np
 
-from ...acoustic import AmDiagGmm
-from ...acoustic_stats import AmStats, Occupancies
-from ...models import DiagGmm, FullGmm
-from ...stats import Stats
-from ...transitions import TransitionModel
-from .. import Saveable
+from ..._base.records import Saveable
+from ...formats.kaldi.reader import Reader
+from ...formats.kaldi.writer import Writer
+from ...models.gmm import DiagGmm, FullGmm
+from ...models.stats import Stats
+from ...speech.acoustic import AmDiagGmm
+from ...speech.acoustic_stats import AmStats, Occupancies
+from ...speech.transitions import TransitionModel
 from .accumulators import read_am_stats, read_stats, write_am_stats, write_stats
 from .models import read_gmm, read_pdfs, write_gmm, write_pdfs
-from .reader import Reader
 from .topology import read_transitions, write_transitions
-from .writer import Writer
 
 _START = re.compile(
     rb"(\0B|\s*)<(DiagGMM|FullGMM|TransitionModel|DIMENSION|GMMACCS)|\0B[FD]V |\s*\[\s"

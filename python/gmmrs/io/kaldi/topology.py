@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...transitions import Entry, State, TransitionModel
-from .reader import Reader
-from .writer import Writer
+from ...formats.kaldi.reader import Reader
+from ...formats.kaldi.writer import Writer
+from ...speech.transitions import Entry, State, TransitionModel
 
 
 def read_transitions(reader: Reader) -> TransitionModel:

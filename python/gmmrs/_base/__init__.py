@@ -1,0 +1,1 @@
+"""What every other part uses: arrays, errors, records and atomic writes."""

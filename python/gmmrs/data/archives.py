@@ -1,0 +1,25 @@
+"""Kaldi's feature archives."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..formats.kaldi.archives import read_features
+from .blocks import Block, Origin
+from .columns import Choice
+from .memory import utterance
+
+
+@dataclass(frozen=True)
+class Archive:
+    specifier: str
+    allow_commands: bool
+
+    @property
+    def rereadable(self) -> bool:
+        # A command is run once: it may be slow, and need not give the same rows again.
+        return not self.allow_commands and os.path.isfile(self.specifier.partition(":")[2])
+
+    def blocks(self, choice: Choice) -> Iterator[Block]:
+        for key, matrix in read_features(self.specifier, allow_commands=self.allow_commands):
+            yield utterance(matrix, Origin(key, f"{self.specifier}: utterance {key}"), choice)

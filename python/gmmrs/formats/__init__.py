@@ -1,0 +1,1 @@
+"""The bytes of gmmrs's and other programs' files. Nothing here knows a model."""

@@ -1,0 +1,1 @@
+"""Kaldi's tokens, values and archives, in binary and text."""

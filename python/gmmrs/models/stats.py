@@ -1,0 +1,173 @@
+"""Sufficient statistics: all that an update needs to know about the rows."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _core
+from .._base.arrays import (
+    Doubles,
+    SelectionLike,
+    as_count,
+    as_data,
+    as_doubles,
+    as_posteriors,
+    as_selection,
+    frozen,
+)
+from .._base.records import Record, Saveable
+
+if TYPE_CHECKING:
+    from .gmm import Gmm
+
+
+class Stats(Saveable):
+    """Sums over rows of γ = row weight × posterior, for each component. They add with `+`.
+
+    `first` is Σ γ x, of shape (K, D). `second` is Σ γ x² (K, D) or Σ γ x xᵀ (K, D, D). With
+    `centres`, both are given about those points instead of the origin. They are kept that way
+    inside, so that an offset in the data costs no precision. `parts` names the parameters that
+    the statistics can update, since a Kaldi accumulator may lack some moments.
+    """
+
+    def __init__(
+        self,
+        occupancy: ArrayLike,
+        first: ArrayLike,
+        second: ArrayLike,
+        *,
+        centres: ArrayLike | None = None,
+        log_likelihood: float = 0.0,
+        weight: float | None = None,
+        n_rows: int = 0,
+        parts: str = "wmv",
+    ) -> None:
+        if not isinstance(parts, str) or set(parts) - set("wmvt"):
+            raise ValueError(f"parts takes the letters w, m, v and t, not {parts!r}")
+        self._parts = "".join(letter for letter in "wmvt" if letter in parts)
+        counts, sums = as_doubles(occupancy, "occupancy", 1), as_doubles(first, "first", 2)
+        squares = as_doubles(second, "second", 2, 3)
+        points = np.zeros_like(sums) if centres is None else as_doubles(centres, "centres", 2)
+        moments = [points, sums, squares.reshape(len(squares), np.prod(squares.shape[1:]))]
+        total = counts.sum() if weight is None else weight
+        totals = (log_likelihood, total, as_count(n_rows, "n_rows", 0))
+        self._native = _core.Stats(squares.ndim == 3, counts, moments, totals)
+
+    @classmethod
+    def _wrap(cls, native: _core.Stats, parts: str = "wmv") -> Self:
+        stats = cls.__new__(cls)
+        stats._native, stats._parts = native, parts
+        return stats
+
+    def _with_parts(self, parts: str) -> Self:
+        return self._wrap(self._native, parts)
+
+    def _require(self, parts: str) -> None:
+        if missing := [
+            letter for letter in "wmvt" if letter in parts and letter not in self._parts
+        ]:
+            raise ValueError(
+                f"cannot update {''.join(missing)!r}: the statistics were gathered for "
+                f"{self._parts!r} alone"
+            )
+
+    @classmethod
+    def empty(cls, gmm: "Gmm") -> Self:
+        """The statistics of no rows."""
+        return cls._wrap(_core.Stats.empty(gmm._native))
+
+    @classmethod
+    def from_posteriors(
+        cls,
+        gmm: "Gmm",
+        x: ArrayLike,
+        selection: SelectionLike,
+        posteriors: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+    ) -> Self:
+        """Statistics shaped like `gmm`'s, from labels or from a posterior for each listed entry."""
+        data, lists = as_data(gmm._rows(x), weights), as_selection(selection)
+        shares = as_posteriors(posteriors)
+        return cls._wrap(_core.Stats.from_posteriors(gmm._native, data, lists, shares))
+
+    @property
+    def parts(self) -> str:
+        """Letters for weights, means, variances and Kaldi's transitions."""
+        return self._parts
+
+    @cached_property
+    def occupancy(self) -> Doubles:
+        """Σ γ, of shape (K,)."""
+        return frozen(self._native.occupancy())
+
+    @property
+    def first(self) -> Doubles:
+        """Σ γ x, of shape (K, D)."""
+        return self._raw[0]
+
+    @property
+    def second(self) -> Doubles:
+        """Σ γ x², of shape (K, D), or Σ γ x xᵀ, of shape (K, D, D)."""
+        return self._raw[1]
+
+    @property
+    def log_likelihood(self) -> float:
+        """Σ weight × log-likelihood."""
+        return self._native.totals[0]
+
+    @property
+    def weight(self) -> float:
+        """The sum of the row weights."""
+        return self._native.totals[1]
+
+    @property
+    def n_rows(self) -> int:
+        """How many rows had a weight above zero."""
+        return self._native.totals[2]
+
+    def about(self, centres: ArrayLike) -> tuple[Doubles, Doubles]:
+        """The first and second moments about one point for each component."""
+        return _moments(self._native.recentred(as_doubles(centres, "centres", 2)))[1:]
+
+    @cached_property
+    def _raw(self) -> tuple[Doubles, ...]:
+        return tuple(map(frozen, self.about(np.zeros(self._native.shape))))
+
+    def __add__(self, other: Self) -> Self:
+        if not isinstance(other, Stats):
+            return NotImplemented
+        if self._parts != other._parts:
+            raise ValueError(f"statistics for {self._parts!r} and {other._parts!r} do not add")
+        return self._wrap(self._native.plus(other._native), self._parts)
+
+    def __radd__(self, other: Literal[0]) -> Self:
+        """Lets `sum` start from 0."""
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    def __mul__(self, factor: float) -> Self:
+        """The statistics with every row's weight multiplied by `factor`."""
+        return self._wrap(self._native.scaled(factor), self._parts)
+
+    __rmul__ = __mul__
+
+    def __repr__(self) -> str:
+        k, d = self._native.shape
+        kind = "full" if self._native.is_full else "diag"
+        return f"<Stats n_components={k}, n_features={d}, {kind}, weight={self.weight:.6g}>"
+
+    def _to_record(self) -> Record:
+        arrays = dict(zip(("centres", "first", "second"), _moments(self._native), strict=True))
+        totals = dict(zip(("log_likelihood", "weight", "n_rows"), self._native.totals, strict=True))
+        return Record({**totals, "parts": self._parts}, {"occupancy": self.occupancy, **arrays})
+
+    @classmethod
+    def _from_record(cls, record: Record) -> Self:
+        return cls(**record.arrays, **record.fields)
+
+
+def _moments(native: _core.Stats) -> tuple[Doubles, Doubles, Doubles]:
+    centres, first, second = native.moments()
+    k, d = native.shape
+    return centres, first, second.reshape(k, d, d) if native.is_full else second

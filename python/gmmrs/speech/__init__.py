@@ -1,0 +1,1 @@
+"""Acoustic models, GMM-HMMs, speaker verification, trajectories and masks."""

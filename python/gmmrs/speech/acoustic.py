@@ -1,0 +1,214 @@
+"""Acoustic models: one diagonal mixture for each pdf."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import Self, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _core
+from .._base.arrays import (
+    Doubles,
+    Floats,
+    Indices,
+    SelectionLike,
+    as_count,
+    as_data,
+    as_doubles,
+    as_indices,
+    as_posteriors,
+    as_rows,
+    as_seed,
+    as_selection,
+    frozen,
+)
+from .._base.records import Record, Saveable
+from ..models.gmm import DiagGmm, Gmm
+from ..models.history import Repairs
+from ..models.stats import Stats
+from ..models.update import UpdateRule
+from .acoustic_stats import AmStats
+from .transitions import TransitionModel
+
+# Kaldi's least occupancy, with the floor that follows the data's units.
+_DEFAULT_RULE = UpdateRule(min_occupancy=10.0)
+
+
+class AmDiagGmm(Saveable):
+    """A sequence of `DiagGmm`s of one width, indexed by pdf-id. Each has its own size.
+
+    `transitions` is the transition model of a Kaldi `.mdl` file, which is carried along.
+    """
+
+    feature_names = None
+    is_complex = False
+
+    def __init__(self, pdfs: Iterable[DiagGmm], transitions: TransitionModel | None = None) -> None:
+        listed = list(pdfs)
+        for index, pdf in enumerate(listed):
+            if not isinstance(pdf, DiagGmm):
+                raise ValueError(f"pdf {index} must be a DiagGmm, not a {type(pdf).__name__}")
+        self._adopt(_core.AmDiagGmm([pdf.to_diag()._native for pdf in listed]), transitions)
+
+    def _adopt(self, native: _core.AmDiagGmm, transitions: TransitionModel | None) -> None:
+        self._native, self._transitions = native, transitions
+        self._sizes = frozen(np.array(native.sizes()))
+        if transitions is not None and transitions.n_pdfs > len(self):
+            raise ValueError(f"the transitions need {transitions.n_pdfs} pdfs, not {len(self)}")
+
+    @classmethod
+    def _wrap(cls, native: _core.AmDiagGmm, transitions: TransitionModel | None = None) -> Self:
+        model = cls.__new__(cls)
+        model._adopt(native, transitions)
+        return model
+
+    @classmethod
+    def _from_pooled(
+        cls, sizes: ArrayLike, weights: ArrayLike, means: ArrayLike, variances: ArrayLike
+    ) -> Self:
+        ends = np.cumsum(as_indices(sizes, "sizes")).tolist()
+        matrices = as_doubles(means, "means", 2), as_doubles(variances, "variances", 2)
+        return cls._wrap(
+            _core.AmDiagGmm.from_pooled(ends, as_doubles(weights, "weights", 1), *matrices)
+        )
+
+    @cached_property
+    def pdfs(self) -> tuple[DiagGmm, ...]:
+        return tuple(cast(DiagGmm, Gmm._wrap(pdf)) for pdf in self._native.pdfs())
+
+    @cached_property
+    def gaussians(self) -> DiagGmm:
+        """Every pdf's Gaussians end to end, so with weights that sum to the number of pdfs."""
+        return cast(DiagGmm, Gmm._wrap(self._native.pooled()))
+
+    @property
+    def sizes(self) -> Indices:
+        """The number of Gaussians of each pdf."""
+        return self._sizes
+
+    @property
+    def transitions(self) -> TransitionModel | None:
+        return self._transitions
+
+    @property
+    def n_pdfs(self) -> int:
+        return len(self._sizes)
+
+    @property
+    def n_gaussians(self) -> int:
+        return int(self._sizes.sum())
+
+    @property
+    def n_features(self) -> int:
+        return self._native.n_features
+
+    def __len__(self) -> int:
+        return self.n_pdfs
+
+    def __getitem__(self, pdf: int) -> DiagGmm:
+        return self.pdfs[pdf]
+
+    def __iter__(self) -> Iterator[DiagGmm]:
+        return iter(self.pdfs)
+
+    def with_transitions(self, transitions: TransitionModel | None) -> Self:
+        return self._wrap(self._native, transitions)
+
+    def log_likelihood(self, x: ArrayLike) -> Floats:
+        """The log-likelihood of each frame under each pdf: (N, pdfs)."""
+        return self._native.log_likelihood(as_rows(x, self.n_features))
+
+    def accumulate(
+        self,
+        x: ArrayLike,
+        pdfs: SelectionLike,
+        posteriors: ArrayLike | None = None,
+        *,
+        weights: ArrayLike | None = None,
+        transition_ids: bool = False,
+    ) -> AmStats:
+        """The statistics of frames, given one pdf for each, or lists of pdfs with `posteriors`.
+
+        With `transition_ids`, `pdfs` holds those instead, and the transitions are counted too.
+        """
+        data, (ids, lists) = as_data(x, weights, self.n_features), as_selection(pdfs)
+        shares, counts = as_posteriors(posteriors), np.zeros(0)
+        entries = self._pdfs_of(ids) if transition_ids else ids
+        gaussians = Stats._wrap(self._native.accumulate(data, (entries, lists), shares))
+        if transition_ids and self._transitions is not None:
+            if data[1] is not None:
+                each = np.repeat(data[1], lists if isinstance(lists, int) else np.diff(lists))
+                shares = each if shares is None else each * shares
+            counts = np.bincount(ids, shares, len(self._transitions.pdfs)).astype(np.float64)
+            gaussians = gaussians._with_parts("wmvt")
+        return AmStats(gaussians, self._sizes, counts)
+
+    def _pdfs_of(self, ids: Indices) -> Indices:
+        if self._transitions is None:
+            raise ValueError("the model has no transition model, and so no transition-ids")
+        last = self._transitions.n_transition_ids
+        if len(unknown := ids[(ids < 1) | (ids > last)]):
+            raise ValueError(f"there is no transition-id {unknown[0]}; the model has 1 to {last}")
+        return self._transitions.pdfs[ids]
+
+    def update(self, stats: AmStats, rule: UpdateRule = _DEFAULT_RULE) -> tuple[Self, Repairs]:
+        """The next model, by ML or with a `rule.prior` by MAP, and what had to be repaired.
+
+        By default, a Gaussian with 10 frames or fewer keeps its mean and variances.
+        """
+        if not np.array_equal(stats.sizes, self._sizes):
+            raise ValueError("the statistics are of a model with other pdfs")
+        stats.gaussians._require(rule.update)
+        native, repairs = self._native.update(rule, stats.gaussians._native)
+        return self._wrap(native, self._transitions), Repairs._from_fields(repairs)
+
+    def mix_up(
+        self,
+        n_gaussians: int,
+        occupancy: ArrayLike,
+        *,
+        power: float = 0.2,
+        min_count: float = 20.0,
+        perturb: float = 0.01,
+        seed: int | None = 0,
+    ) -> Self:
+        """Splits each pdf that has less than its share of `n_gaussians`.
+
+        Shares follow each pdf's `occupancy` to the `power`, but leave each Gaussian more than
+        `min_count` frames.
+        """
+        rule = as_count(n_gaussians, "n_gaussians"), power, min_count
+        native = self._native.mix_up(_listed(occupancy), rule, perturb, as_seed(seed))
+        return self._wrap(native, self._transitions)
+
+    def mix_down(
+        self, n_gaussians: int, occupancy: ArrayLike, *, power: float = 0.2, min_count: float = 20.0
+    ) -> Self:
+        """Merges each pdf that has more than its share of `n_gaussians`. See `mix_up`."""
+        rule = as_count(n_gaussians, "n_gaussians"), power, min_count
+        return self._wrap(self._native.mix_down(_listed(occupancy), rule), self._transitions)
+
+    def __repr__(self) -> str:
+        sizes = f"n_pdfs={self.n_pdfs}, n_gaussians={self.n_gaussians}"
+        return f"<AmDiagGmm {sizes}, n_features={self.n_features}>"
+
+    def _to_record(self) -> Record:
+        fields, arrays = self._transitions._to_record() if self._transitions else ({}, {})
+        own = (self._sizes, *self.gaussians._parameters)
+        return Record(fields, arrays | dict(zip(_ARRAYS, own, strict=True)))
+
+    @classmethod
+    def _from_record(cls, record: Record) -> Self:
+        transitions = TransitionModel._from_record(record) if "topology" in record.fields else None
+        return cls._from_pooled(*(record.arrays[name] for name in _ARRAYS)).with_transitions(
+            transitions
+        )
+
+
+_ARRAYS = ("sizes", "weights", "means", "variances")
+
+
+def _listed(occupancy: ArrayLike) -> list[float]:
+    values: Doubles = as_doubles(occupancy, "occupancy", 1)
+    return list(values.tolist())

@@ -1,0 +1,243 @@
+"""GMM-UBM speaker verification, and the statistics that i-vector systems start from."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from operator import sub
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _core
+from .._base.arrays import Doubles, as_count, as_doubles, as_floats, frozen
+from .._base.errors import about, some
+from .._base.records import Record, Saveable
+from ..data.dataset import DataLike, Dataset
+from ..data.utterances import Named, batches, distinct, joined, named, names, packed
+from ..models.gmm import Gmm
+
+# Values of first-order statistics that enrolment holds at once, beside the speakers' own.
+_BATCH_VALUES = 1 << 19
+
+
+class UtteranceStats(NamedTuple):
+    occupancy: Doubles
+    """Σ γ, of shape (utterances, K)."""
+    first: Doubles
+    """Σ γ x or Σ γ (x − μ), of shape (utterances, K, D)."""
+
+
+def utterance_stats(
+    ubm: Gmm, utterances: DataLike, *, top: int | None = None, centred: bool = False
+) -> UtteranceStats:
+    """The zeroth- and first-order statistics of each utterance.
+
+    With `top`, each frame is shared among that many of its best components. With `centred`, the
+    first-order statistics are about the UBM's means.
+    """
+    batch = joined(named(utterances, _checked(ubm)))
+    with batch.locating():
+        sums = _core.utterance_stats(ubm._native, packed(batch), _as_top(top), centred)
+    return UtteranceStats(*sums)
+
+
+class Verifier(Saveable):
+    """Speakers who each differ from a universal background model (UBM) in their means.
+
+    `enroll` is the usual way to make one. `means` has shape (speakers, K, D). A verifier never
+    changes, so any number of threads can share one.
+    """
+
+    def __init__(self, ubm: Gmm, speakers: Iterable[str], means: ArrayLike) -> None:
+        self._ubm, self._speakers = _checked(ubm), tuple(map(str, speakers))
+        self._positions = {name: position for position, name in enumerate(self._speakers)}
+        if not 0 < len(self._positions) == len(self._speakers):
+            raise ValueError("a verifier needs one or more speakers, with distinct names")
+        values = as_doubles(means, "means", 3)
+        if values.shape != self._shape:
+            raise ValueError(f"the means must have shape {self._shape}, not {values.shape}")
+        self._native = _core.Verifier(ubm._native, values.ravel())
+
+    @classmethod
+    def enroll(
+        cls,
+        ubm: Gmm,
+        data: "Mapping[Any, DataLike] | DataLike",
+        relevance: float = 16.0,
+        *,
+        utt2spk: Mapping[Any, Any] | None = None,
+    ) -> Self:
+        """Gives each speaker the means of `ubm.adapt(frames, relevance)`.
+
+        `data` maps each speaker's name to frames, or to a list of recordings. With `utt2spk`, it
+        holds utterances instead, and those that `utt2spk` leaves out are skipped.
+        """
+        if not 0 <= relevance < np.inf:
+            raise ValueError(f"relevance must be finite and not negative, not {relevance}")
+        owners = None if utt2spk is None else {str(u): str(s) for u, s in utt2spk.items()}
+        counts: dict[str, Doubles] = {}
+        sums: dict[str, Doubles] = {}
+        for name, count, first in _enrolment_stats(_checked(ubm), data, owners):
+            speaker = name if owners is None else owners[name]
+            counts[speaker] = counts.get(speaker, 0.0) + count
+            sums[speaker] = sums.get(speaker, 0.0) + first
+        speakers = list(sums if owners is None else dict.fromkeys(owners.values()))
+        means = np.empty((len(speakers), *ubm.means.shape))
+        for own, speaker in zip(means, speakers, strict=True):
+            evidence = np.maximum(counts[speaker] + relevance, np.finfo(float).tiny)
+            np.divide(sums.pop(speaker), evidence[:, None], out=own)
+            own += ubm.means
+        return cls(ubm, speakers, means)
+
+    @property
+    def ubm(self) -> Gmm:
+        return self._ubm
+
+    @property
+    def speakers(self) -> tuple[str, ...]:
+        """The names, in enrolment order."""
+        return self._speakers
+
+    @cached_property
+    def means(self) -> Doubles:
+        """Shape (speakers, K, D)."""
+        return frozen(self._native.means().reshape(self._shape))
+
+    @property
+    def _shape(self) -> tuple[int, int, int]:
+        return len(self._speakers), self._ubm.n_components, self._ubm.n_features
+
+    def model(self, speaker: str) -> Gmm:
+        """The mixture of one speaker."""
+        return self._ubm._derive(self._native.model(self._position(speaker)))
+
+    def score(self, utterances: DataLike, top: int | None = 5) -> Doubles:
+        """The mean log-likelihood ratio per frame: (utterances, speakers).
+
+        Each frame is scored on the UBM's `top` best components for it. `None` uses them all.
+        """
+        return np.concatenate([scores for _, scores in self._score_batches(utterances, top)])
+
+    def _score_batches(
+        self, utterances: DataLike, top: int | None
+    ) -> Iterator[tuple[list[str], Doubles]]:
+        for batch in batches(named(utterances, self._ubm)):
+            with batch.locating():
+                scores = self._native.score(packed(batch), _as_top(top))
+            yield names(batch), scores
+
+    def score_trials(
+        self, utterances: DataLike, trials: Iterable[tuple[Any, Any]], top: int | None = 5
+    ) -> Doubles:
+        """The score of each (speaker, utterance) pair, without the matrix of all pairs.
+
+        An utterance is given by its name, or by its position in a list.
+        """
+        waiting: dict[str, list[int]] = defaultdict(list)
+        speakers: list[int] = []
+        for speaker, utterance in trials:
+            waiting[str(utterance)].append(len(speakers))
+            speakers.append(self._position(speaker))
+        scores = np.empty(len(speakers))
+        for batch in batches(_listed(named(utterances, self._ubm), waiting, "the trials")):
+            lists = [waiting[name] for name in names(batch)]
+            pairs = [(row, speakers[trial]) for row, own in enumerate(lists) for trial in own]
+            with batch.locating():
+                found = self._native.score_trials(packed(batch), pairs, _as_top(top))
+            scores[[trial for own in lists for trial in own]] = found
+        return scores
+
+    def _position(self, speaker: object) -> int:
+        try:
+            return self._positions[str(speaker)]
+        except KeyError:
+            raise ValueError(f"no speaker named {str(speaker)!r} is enrolled") from None
+
+    def __repr__(self) -> str:
+        return "<Verifier n_speakers={}, n_components={}, n_features={}>".format(*self._shape)
+
+    def _to_record(self) -> Record:
+        ubm = self._ubm._to_record()
+        arrays = {**ubm.arrays, "speaker_means": self._native.means().reshape(self._shape)}
+        return Record({"ubm": ubm.fields, "speakers": self._speakers}, arrays)
+
+    @classmethod
+    def _from_record(cls, record: Record) -> Self:
+        ubm = Gmm._from_record(Record(record.fields["ubm"], record.arrays))
+        return cls(ubm, record.fields["speakers"], record.arrays["speaker_means"])
+
+
+def equal_error_rate(scores: ArrayLike, is_target: ArrayLike) -> float:
+    """The mean of the miss and false-alarm rates at the threshold where they are closest.
+
+    `is_target` has the shape of `scores`, and says which trials have the true speaker.
+    """
+    values, truth = as_floats(scores, "scores"), np.asarray(is_target)
+    if values.shape != truth.shape:
+        raise ValueError(f"scores has shape {values.shape}, but is_target has {truth.shape}")
+    if truth.dtype != bool and not np.isin(truth, (0, 1)).all():
+        raise ValueError("is_target must hold only True and False, or 1 and 0")
+    if np.isnan(values).any():
+        raise ValueError(f"the score at {np.argwhere(np.isnan(values))[0].tolist()} is NaN")
+    truth = truth.astype(bool)
+    targets, others = np.sort(values[truth]), np.sort(values[~truth])
+    if not (len(targets) and len(others)):
+        raise ValueError("an equal error rate needs both target and non-target trials")
+
+    def errors(threshold: float) -> tuple[float, float]:
+        misses, rejected = (np.searchsorted(each, threshold) for each in (targets, others))
+        return float(misses / len(targets)), float(1 - rejected / len(others))
+
+    # Misses only rise with the threshold and false alarms only fall, so they cross once.
+    candidates = [(1.0, 0.0)]
+    for thresholds in (targets, others):
+        crossing = bisect_left(thresholds, 0, key=lambda threshold: sub(*errors(threshold)))
+        candidates += map(errors, thresholds[max(crossing - 1, 0) : crossing + 1])
+    return sum(min(candidates, key=lambda rates: (abs(sub(*rates)), rates))) / 2
+
+
+def _checked(ubm: Gmm) -> Gmm:
+    if not isinstance(ubm, Gmm) or ubm.is_complex:
+        raise ValueError(f"the UBM must be a DiagGmm or a FullGmm, not a {type(ubm).__name__}")
+    return ubm
+
+
+def _as_top(top: int | None) -> int | None:
+    return None if top is None else as_count(top, "top")
+
+
+def _listed(utterances: Iterable[Named], wanted: Iterable[str], where: str) -> Iterator[Named]:
+    """The wanted utterances, every one of which must turn up."""
+    missing = dict.fromkeys(wanted)
+    for name, frames in distinct(utterances):
+        if name in missing:
+            del missing[name]
+            yield name, frames
+    if missing:
+        raise ValueError(f"the data lacks utterances that are in {where}: {some(missing)}")
+
+
+def _enrolment_stats(
+    ubm: Gmm, data: Any, owners: Mapping[str, str] | None
+) -> Iterator[tuple[str, Doubles, Doubles]]:
+    """The name and the centred statistics of each speaker, or with `owners` of each utterance."""
+    if owners is not None:
+        kind, parts = "utterance", _listed(named(data, ubm), owners, "utt2spk")
+    elif isinstance(data, Mapping):
+        kind, parts = "speaker", distinct(_speakers_frames(ubm, data))
+    else:
+        kind, parts = "speaker", distinct(named(data, ubm))
+    most = max(_BATCH_VALUES // ubm.means.size, 2 * _core.get_num_threads())
+    for batch in batches(parts, max_count=most, kind=kind):
+        with batch.locating():
+            sums = _core.utterance_stats(ubm._native, packed(batch), None, True)
+        yield from zip(names(batch), *sums, strict=True)
+
+
+def _speakers_frames(ubm: Gmm, speakers: Mapping[Any, DataLike]) -> Iterator[Named]:
+    for speaker, recordings in speakers.items():
+        with about(f"speaker {speaker}"):
+            frames = Dataset(recordings).read(ubm)
+        yield str(speaker), frames

@@ -1,0 +1,1 @@
+"""Fitting: the trainer, online EM, checkpoints, and passes over the data."""
