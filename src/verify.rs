@@ -1,7 +1,8 @@
-//! `Verifier` and the statistics of utterances, which `gmmrs.verification` wraps.
+//! `Verifier` and the statistics of utterances, which `gmmrs.speech.verification` wraps.
 
 use gmmrs_core::speech::verify::{Trial, Verifier};
 use numpy::{PyArrayMethods, PyReadonlyArray1};
+use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
 
 use crate::bridge::{Object, UtterancesArg, empty, filled, run};
@@ -36,9 +37,23 @@ struct PyVerifier(Verifier);
 #[pymethods]
 impl PyVerifier {
     #[new]
-    fn new(py: Python, ubm: PyGmm, means: PyReadonlyArray1<f64>) -> PyResult<Self> {
-        let means = means.as_slice()?;
-        run(py, || Verifier::new(ubm.0, means.to_vec()).map(Self))
+    fn new(
+        py: Python,
+        ubm: PyGmm,
+        weights: PyReadonlyArray1<f64>,
+        means: PyReadonlyArray1<f64>,
+    ) -> PyResult<Self> {
+        let weights = weights.to_vec()?;
+        let given = means.as_slice()?;
+        // The copy may be gigabytes, and failing to get them must not end the process.
+        let mut means = Vec::new();
+        means.try_reserve_exact(given.len()).map_err(|_| {
+            PyMemoryError::new_err(format!("no memory for the speakers' {} means", given.len()))
+        })?;
+        run(py, || {
+            means.extend_from_slice(given);
+            Verifier::new(ubm.0, weights, means).map(Self)
+        })
     }
 
     fn means<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {

@@ -11,16 +11,18 @@ import oracle
 from gmmrs import DiagGmm, FullGmm, Trainer, Verifier, equal_error_rate, utterance_stats
 
 
-def with_means(ubm, means):
+def speaker_model(ubm, weights, means):
     if isinstance(ubm, FullGmm):
-        return FullGmm(ubm.weights, means, ubm.covariances)
-    return DiagGmm(ubm.weights, means, ubm.variances)
+        return FullGmm(weights, means, ubm.covariances)
+    return DiagGmm(weights, means, ubm.variances)
 
 
 def random_verifier(speakers, k=12, d=5, covariance="diag"):
     ubm = oracle.random_gmm(k, k, d, covariance)
-    shifts = np.random.default_rng(speakers).normal(0, 0.4, (speakers, k, d))
-    return Verifier(ubm, [f"s{i}" for i in range(speakers)], ubm.means + shifts)
+    rng = np.random.default_rng(speakers)
+    means = ubm.means + rng.normal(0, 0.4, (speakers, k, d))
+    weights = rng.dirichlet(np.ones(k), speakers)
+    return Verifier(ubm, [f"s{i}" for i in range(speakers)], means, weights)
 
 
 def utterances_of(ubm, lengths, dtype="float64"):
@@ -35,7 +37,8 @@ def expected_scores(verifier, utterances, top):
     def total(joint):
         return logsumexp(np.take_along_axis(joint, best, 1), axis=1)
 
-    models = [with_means(verifier.ubm, means) for means in verifier.means]
+    speakers = zip(verifier.weights, verifier.means, strict=True)
+    models = [speaker_model(verifier.ubm, *speaker) for speaker in speakers]
     ratios = np.array([total(oracle.joint(model, x)) for model in models]) - total(background)
     return (np.add.reduceat(ratios, starts[:-1], axis=1) / np.diff(starts)).T
 
@@ -77,6 +80,21 @@ def test_far_frames_have_finite_scores(far, speakers, top):
         np.testing.assert_allclose(scores, expected_scores(verifier, [frames], top), atol=1.0)
 
 
+@pytest.mark.parametrize("top", [5, None])
+@pytest.mark.parametrize("speakers", [3, 30])
+@pytest.mark.parametrize("covariance", ["diag", "full"])
+@pytest.mark.parametrize("clipped", [200, 32767, -(2**23)])
+def test_clipped_frames_cost_float32_no_digits(clipped, covariance, speakers, top):
+    verifier = random_verifier(speakers, covariance=covariance)
+    utterances = utterances_of(verifier.ubm, [40, 300, 1, 90], "float32")
+    utterances[1][[5, 299], 3] = utterances[2][0, 0] = clipped
+    expected = expected_scores(verifier, [x.astype(float) for x in utterances], top)
+    close = {"atol": 1e-3, "rtol": 1e-5}
+    np.testing.assert_allclose(verifier.score(utterances, top), expected, **close)
+    found = verifier.score_trials(utterances, [("s2", 2), ("s0", 1), ("s1", 3)], top)
+    np.testing.assert_allclose(found, expected[[2, 1, 3], [2, 0, 1]], **close)
+
+
 def test_a_component_of_no_weight_is_ignored():
     ubm = DiagGmm([0.0, 1.0, 0.0], [[0.0], [1.0], [2.0]], np.ones((3, 1)))
     verifier = Verifier(ubm, range(30), np.tile(ubm.means + 1, (30, 1, 1)))
@@ -87,7 +105,7 @@ def test_a_component_of_no_weight_is_ignored():
 
 @pytest.mark.parametrize("covariance", ["diag", "full"])
 @pytest.mark.parametrize("relevance", [0, 16])
-def test_enrolment_is_map_adaptation_of_the_means(covariance, relevance):
+def test_enrolment_is_map_adaptation(covariance, relevance):
     ubm = oracle.random_gmm(0, 8, 4, covariance)
     a, b, c = utterances_of(ubm, [50, 30, 90])
     verifier = Verifier.enroll(ubm, {"zoe": [a, c], "al": b}, relevance)
@@ -96,11 +114,24 @@ def test_enrolment_is_map_adaptation_of_the_means(covariance, relevance):
         gamma = oracle.posteriors(ubm, frames)
         means = (gamma.T @ frames + relevance * ubm.means) / (gamma.sum(0) + relevance)[:, None]
         np.testing.assert_allclose(verifier.model(name).means, means, atol=1e-9)
-        np.testing.assert_allclose(ubm.adapt(frames, relevance).means, means, atol=1e-9)
+        own = gamma.sum(0) / (gamma.sum(0) + relevance)
+        weights = own * gamma.mean(0) + (1 - own) * ubm.weights
+        np.testing.assert_allclose(verifier.model(name).weights, weights / weights.sum(), atol=1e-9)
+    for update in ("m", "w", "mw"):
+        enrolled = Verifier.enroll(ubm, {"al": b}, relevance, update).model("al")
+        adapted = ubm.adapt(b, relevance, update)
+        np.testing.assert_allclose(enrolled.means, adapted.means, atol=1e-9)
+        np.testing.assert_allclose(enrolled.weights, adapted.weights, atol=1e-9)
     owners = {"a": "zoe", "b": "al", "c": "zoe"}
     listed = Verifier.enroll(ubm, {"b": b, "x": b, "a": a, "c": c}, relevance, utt2spk=owners)
     assert listed.speakers == verifier.speakers
     np.testing.assert_allclose(listed.means, verifier.means, atol=1e-12)
+
+
+def test_without_relevance_an_unused_component_still_scores():
+    ubm = DiagGmm([0.5, 0.5], [[0.0], [100.0]], np.ones((2, 1)))
+    verifier = Verifier.enroll(ubm, {"a": [[0.0], [1.0]]}, 0)
+    assert -50 < verifier.score([[[100.0]]], 1).item() < -10
 
 
 @pytest.mark.parametrize("top", [None, 3])
@@ -153,6 +184,8 @@ def test_bad_input_is_named():
         ("speaker a.*no rows", lambda: Verifier.enroll(ubm, {"a": good[:0]})),
         ("one or more speakers", lambda: Verifier.enroll(ubm, {})),
         ("relevance", lambda: Verifier.enroll(ubm, {"a": good}, -1)),
+        ("share the UBM's variances", lambda: Verifier.enroll(ubm, {"a": good}, update="mv")),
+        ("weights of speaker 0", lambda: Verifier(ubm, ["a"], [ubm.means], [-ubm.weights])),
         ("in utt2spk: c", lambda: Verifier.enroll(ubm, both, utt2spk={"a": "x", "c": "x"})),
         ("utterance 1 has no frames", lambda: verifier.score([good, good[:0]])),
         ("utterance 0.* 4 columns.* 5", lambda: verifier.score([good[:, :4]])),
@@ -200,6 +233,7 @@ def test_a_saved_file_still_opens():
     assert verifier.ubm.means.tolist() == [[0], [4]]
     assert verifier.ubm.variances.tolist() == [[1], [2]]
     assert verifier.means.tolist() == [[[1], [4]], [[0], [3]]]
+    assert verifier.weights.tolist() == [[0.25, 0.75]] * 2
 
 
 def test_real_speakers(speech):
@@ -208,9 +242,8 @@ def test_real_speakers(speech):
     def chosen(mask):
         return [recordings[i] for i in np.flatnonzero(mask)]
 
-    # scikit-learn's stopping rule, which docs/speech.md suggests for a UBM.
-    ubm = Trainer(64, seed=0, tol=1e-3).fit(np.vstack(chosen(index >= 5)))
+    ubm = Trainer(64).fit(np.vstack(chosen(index >= 5)))
     verifier = Verifier.enroll(ubm, {s: chosen((index == 5) & (speaker == s)) for s in range(6)})
     is_target = speaker[index < 5, None] == np.arange(6)
     for top in (5, None):
-        assert equal_error_rate(verifier.score(chosen(index < 5), top), is_target) <= 0.10
+        assert equal_error_rate(verifier.score(chosen(index < 5), top), is_target) <= 0.05

@@ -20,6 +20,13 @@ from .output import write_table
     help="Lines of UTTERANCE SPEAKER.  [default: each utterance is a speaker]",
 )
 @click.option("--relevance", default=16.0, show_default=True, help="The relevance factor.")
+@click.option(
+    "--update",
+    default="mw",
+    metavar="PARTS",
+    show_default=True,
+    help="Which of the means and weights are adapted.",
+)
 @click.option("-o", "--output", metavar="VERIFIER", required=True, help="The file to write.")
 @data_options
 def enroll(
@@ -27,10 +34,11 @@ def enroll(
     data: tuple[str, ...],
     utt2spk: str | None,
     relevance: float,
+    update: str,
     output: str,
     reading: dict[str, Any],
 ) -> None:
-    """Adapt the means of UBM to each speaker in DATA.
+    """Adapt UBM to each speaker in DATA.
 
     \b
     Examples:
@@ -40,7 +48,8 @@ def enroll(
     check_output(output, [ubm, *data, utt2spk])
     owners = read_utt2spk(utt2spk) if utt2spk else None
     utterances = gmmrs.Dataset(data, **reading)
-    gmmrs.Verifier.enroll(load_gmm(ubm), utterances, relevance, utt2spk=owners).save(output)
+    verifier = gmmrs.Verifier.enroll(load_gmm(ubm), utterances, relevance, update, utt2spk=owners)
+    verifier.save(output)
 
 
 @click.command()
@@ -84,7 +93,7 @@ def verify(
     if trials is None:
         blocks = (
             ([f"{speaker} {name}" for speaker in model.speakers], scores)
-            for batch in model._score_batches(utterances, top)
+            for batch in model.score_batches(utterances, top)
             for name, scores in zip(*batch, strict=True)
         )
         write_table(blocks, [], output, "text")

@@ -20,6 +20,8 @@ from ..models.gmm import Gmm
 
 # Values of first-order statistics that enrolment holds at once, beside the speakers' own.
 _BATCH_VALUES = 1 << 19
+# Without relevance, a component that a speaker never used must still leave its frames a score.
+_LEAST_WEIGHT_RATIO = 1e-12
 
 
 class UtteranceStats(NamedTuple):
@@ -44,21 +46,30 @@ def utterance_stats(
 
 
 class Verifier(Saveable):
-    """Speakers who each differ from a universal background model (UBM) in their means.
+    """Speakers who each differ from a universal background model (UBM) in means and weights.
 
-    `enroll` is the usual way to make one. `means` has shape (speakers, K, D). A verifier never
-    changes, so any number of threads can share one.
+    `enroll` is the usual way to make one. `means` has shape (speakers, K, D), and `weights`
+    (speakers, K); without them, each speaker has the UBM's. A verifier never changes, so any
+    number of threads can share one.
     """
 
-    def __init__(self, ubm: Gmm, speakers: Iterable[str], means: ArrayLike) -> None:
-        self._ubm, self._speakers = _checked(ubm), tuple(map(str, speakers))
+    def __init__(
+        self,
+        ubm: Gmm,
+        speakers: Iterable[str],
+        means: ArrayLike,
+        weights: ArrayLike | None = None,
+    ) -> None:
+        self._ubm = _checked(ubm)
+        self._speakers = tuple(map(str, speakers))
         self._positions = {name: position for position, name in enumerate(self._speakers)}
         if not 0 < len(self._positions) == len(self._speakers):
             raise ValueError("a verifier needs one or more speakers, with distinct names")
-        values = as_doubles(means, "means", 3)
-        if values.shape != self._shape:
-            raise ValueError(f"the means must have shape {self._shape}, not {values.shape}")
-        self._native = _core.Verifier(ubm._native, values.ravel())
+        if weights is None:
+            weights = np.tile(ubm.weights, (len(self._speakers), 1))
+        self._weights = frozen(_shaped(weights, "weights", self._shape[:2]).copy())
+        all_means = _shaped(means, "means", self._shape)
+        self._native = _core.Verifier(ubm._native, self._weights.ravel(), all_means.ravel())
 
     @classmethod
     def enroll(
@@ -66,30 +77,32 @@ class Verifier(Saveable):
         ubm: Gmm,
         data: "Mapping[Any, DataLike] | DataLike",
         relevance: float = 16.0,
+        update: str = "mw",
         *,
         utt2spk: Mapping[Any, Any] | None = None,
     ) -> Self:
-        """Gives each speaker the means of `ubm.adapt(frames, relevance)`.
+        """Gives each speaker the model `ubm.adapt(frames, relevance, update)`.
 
         `data` maps each speaker's name to frames, or to a list of recordings. With `utt2spk`, it
-        holds utterances instead, and those that `utt2spk` leaves out are skipped.
+        holds utterances instead, and those that `utt2spk` leaves out are skipped. `update` says
+        which of the means and the weights are adapted.
         """
         if not 0 <= relevance < np.inf:
             raise ValueError(f"relevance must be finite and not negative, not {relevance}")
-        owners = None if utt2spk is None else {str(u): str(s) for u, s in utt2spk.items()}
-        counts: dict[str, Doubles] = {}
-        sums: dict[str, Doubles] = {}
-        for name, count, first in _enrolment_stats(_checked(ubm), data, owners):
-            speaker = name if owners is None else owners[name]
-            counts[speaker] = counts.get(speaker, 0.0) + count
-            sums[speaker] = sums.get(speaker, 0.0) + first
-        speakers = list(sums if owners is None else dict.fromkeys(owners.values()))
+        if update not in ("m", "w", "mw", "wm"):
+            raise ValueError(
+                f'update must be "m" (means), "w" (weights) or "mw", not {update!r}: '
+                "a verifier's speakers share the UBM's variances"
+            )
+        totals = _speakers_stats(_checked(ubm), data, utt2spk)
+        speakers = list(totals)
+        weights = np.empty((len(speakers), ubm.n_components))
         means = np.empty((len(speakers), *ubm.means.shape))
-        for own, speaker in zip(means, speakers, strict=True):
-            evidence = np.maximum(counts[speaker] + relevance, np.finfo(float).tiny)
-            np.divide(sums.pop(speaker), evidence[:, None], out=own)
-            own += ubm.means
-        return cls(ubm, speakers, means)
+        for position, speaker in enumerate(speakers):
+            weights[position], means[position] = _adapted(
+                ubm, totals.pop(speaker), relevance, update
+            )
+        return cls(ubm, speakers, means, weights)
 
     @property
     def ubm(self) -> Gmm:
@@ -99,6 +112,11 @@ class Verifier(Saveable):
     def speakers(self) -> tuple[str, ...]:
         """The names, in enrolment order."""
         return self._speakers
+
+    @property
+    def weights(self) -> Doubles:
+        """Shape (speakers, K)."""
+        return self._weights
 
     @cached_property
     def means(self) -> Doubles:
@@ -118,11 +136,12 @@ class Verifier(Saveable):
 
         Each frame is scored on the UBM's `top` best components for it. `None` uses them all.
         """
-        return np.concatenate([scores for _, scores in self._score_batches(utterances, top)])
+        return np.concatenate([scores for _, scores in self.score_batches(utterances, top)])
 
-    def _score_batches(
-        self, utterances: DataLike, top: int | None
+    def score_batches(
+        self, utterances: DataLike, top: int | None = 5
     ) -> Iterator[tuple[list[str], Doubles]]:
+        """Like `score`, some megabytes of utterances at a time: their names and their scores."""
         for batch in batches(named(utterances, self._ubm)):
             with batch.locating():
                 scores = self._native.score(packed(batch), _as_top(top))
@@ -160,13 +179,16 @@ class Verifier(Saveable):
 
     def _to_record(self) -> Record:
         ubm = self._ubm._to_record()
-        arrays = {**ubm.arrays, "speaker_means": self._native.means().reshape(self._shape)}
+        means = self._native.means().reshape(self._shape)
+        arrays = {**ubm.arrays, "speaker_means": means, "speaker_weights": self._weights}
         return Record({"ubm": ubm.fields, "speakers": self._speakers}, arrays)
 
     @classmethod
     def _from_record(cls, record: Record) -> Self:
         ubm = Gmm._from_record(Record(record.fields["ubm"], record.arrays))
-        return cls(ubm, record.fields["speakers"], record.arrays["speaker_means"])
+        # In version 1, every speaker had the UBM's weights.
+        weights = record.arrays.get("speaker_weights")
+        return cls(ubm, record.fields["speakers"], record.arrays["speaker_means"], weights)
 
 
 def equal_error_rate(scores: ArrayLike, is_target: ArrayLike) -> float:
@@ -204,6 +226,13 @@ def _checked(ubm: Gmm) -> Gmm:
     return ubm
 
 
+def _shaped(values: ArrayLike, name: str, shape: tuple[int, ...]) -> Doubles:
+    array = as_doubles(values, name, len(shape))
+    if array.shape != shape:
+        raise ValueError(f"the {name} must have shape {shape}, not {array.shape}")
+    return array
+
+
 def _as_top(top: int | None) -> int | None:
     return None if top is None else as_count(top, "top")
 
@@ -219,9 +248,39 @@ def _listed(utterances: Iterable[Named], wanted: Iterable[str], where: str) -> I
         raise ValueError(f"the data lacks utterances that are in {where}: {some(missing)}")
 
 
+def _adapted(
+    ubm: Gmm, stats: UtteranceStats, relevance: float, update: str
+) -> tuple[Doubles, Doubles]:
+    """One speaker's weights and means."""
+    evidence = np.maximum(stats.occupancy + relevance, np.finfo(float).tiny)
+    weights, means = ubm.weights, ubm.means
+    if "w" in update:
+        own = stats.occupancy / evidence
+        weights = own * stats.occupancy / stats.occupancy.sum() + relevance / evidence * weights
+        weights = np.maximum(weights / weights.sum(), _LEAST_WEIGHT_RATIO * ubm.weights)
+    if "m" in update:
+        means = means + stats.first / evidence[:, None]
+    return weights, means
+
+
+def _speakers_stats(
+    ubm: Gmm, data: Any, utt2spk: Mapping[Any, Any] | None
+) -> dict[str, UtteranceStats]:
+    """The centred statistics of all of each speaker's frames, in enrolment order."""
+    if utt2spk is None:
+        return dict(_enrolment_stats(ubm, data, None))
+    owners = {str(utterance): str(speaker) for utterance, speaker in utt2spk.items()}
+    totals: dict[str, UtteranceStats] = {}
+    for utterance, stats in _enrolment_stats(ubm, data, owners):
+        speaker = owners[utterance]
+        occupancy, first = totals.get(speaker, (0.0, 0.0))
+        totals[speaker] = UtteranceStats(occupancy + stats.occupancy, first + stats.first)
+    return {speaker: totals[speaker] for speaker in owners.values()}
+
+
 def _enrolment_stats(
     ubm: Gmm, data: Any, owners: Mapping[str, str] | None
-) -> Iterator[tuple[str, Doubles, Doubles]]:
+) -> Iterator[tuple[str, UtteranceStats]]:
     """The name and the centred statistics of each speaker, or with `owners` of each utterance."""
     if owners is not None:
         kind, parts = "utterance", _listed(named(data, ubm), owners, "utt2spk")
@@ -233,7 +292,8 @@ def _enrolment_stats(
     for batch in batches(parts, max_count=most, kind=kind):
         with batch.locating():
             sums = _core.utterance_stats(ubm._native, packed(batch), None, True)
-        yield from zip(names(batch), *sums, strict=True)
+        for name, occupancy, first in zip(names(batch), *sums, strict=True):
+            yield name, UtteranceStats(occupancy, first.copy())
 
 
 def _speakers_frames(ubm: Gmm, speakers: Mapping[Any, DataLike]) -> Iterator[Named]:

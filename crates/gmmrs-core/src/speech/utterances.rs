@@ -41,9 +41,17 @@ impl<'a> Utterances<'a> {
 
     /// Runs `job` on the rows in `range`, and numbers a row that it blames among all rows.
     pub fn on<R>(&self, range: Range<usize>, job: impl FnOnce(Rows<'a>) -> Result<R>) -> Result<R> {
-        job(self.rows.slice(range.clone()))
-            .map_err(|error| error.renumbered(|row| range.start + row))
+        on_range(self.rows, range, job)
     }
+}
+
+/// Runs `job` on the `rows` in `range`, and numbers a row that it blames among all of them.
+pub(super) fn on_range<'a, R>(
+    rows: Rows<'a>,
+    range: Range<usize>,
+    job: impl FnOnce(Rows<'a>) -> Result<R>,
+) -> Result<R> {
+    job(rows.slice(range.clone())).map_err(|error| error.renumbered(|row| range.start + row))
 }
 
 impl Gmm {

@@ -50,7 +50,7 @@ impl Verifier {
                 cut(frames.clone(), size.next_multiple_of(STRIP.min(size))).collect();
             let blocks = parallel::map(ranges.len(), ubm.scoring_cycles(frames.len()), |index| {
                 let frames = ranges[index].clone();
-                let terms = FrameTerms::<T>::new(ubm, utterances, frames.clone(), top)?;
+                let terms = FrameTerms::<T>::new(ubm, utterances.rows, frames.clone(), top)?;
                 let mut groups = ByComponent::default();
                 groups.sort(&terms.pairs, ubm.n_components());
                 let mut places = vec![0; terms.pairs.len()];

@@ -1,14 +1,14 @@
 //! Speaker verification against a universal background model (UBM).
 //!
-//! A speaker is the UBM with other means, μ_k + s_k. With the whitened y = W_k (x − μ_k) and
-//! δ = W_k s_k, the log-likelihood ratio of a frame is
+//! A speaker is the UBM with other means, μ_k + s_k, and other weights, r_k w_k. With the whitened
+//! y = W_k (x − μ_k) and δ = W_k s_k, the log-likelihood ratio of a frame is
 //!
 //! ```text
-//! ln Σ_k exp(2 y·δ − δ·δ + ln p(k | x))
+//! ln Σ_k exp(2 y·δ + ln r_k − δ·δ + ln p(k | x))
 //! ```
 //!
 //! where p is the UBM's posterior among the components summed over. So each exponent is the dot
-//! product of a frame's *terms* [2y, 1, ln p] and a speaker's [δ, −δ·δ, 1]: half the work of
+//! product of a frame's *terms* [2y, 1, ln p] and a speaker's [δ, ln r − δ·δ, 1]: half the work of
 //! scoring the speaker's Gaussian, and no difference of two large log-likelihoods is taken.
 
 mod exact;
@@ -34,6 +34,8 @@ pub struct Trial {
 
 pub struct Verifier {
     ubm: Gmm,
+    /// (speakers, K)
+    weights: Vec<f64>,
     /// (speakers, K, D)
     means: Vec<f64>,
     /// The terms of each panel of speakers, and of each speaker alone. Built on first use.
@@ -48,14 +50,16 @@ impl Family for Lazy {
 }
 
 impl Verifier {
-    /// `means` is (speakers, K, D).
-    pub fn new(ubm: Gmm, means: Vec<f64>) -> Result<Self> {
+    /// `weights` is (speakers, K), and `means` (speakers, K, D).
+    pub fn new(ubm: Gmm, weights: Vec<f64>, means: Vec<f64>) -> Result<Self> {
         let size = ubm.means().len();
         let count = means.len() / size;
         ensure!(count > 0 && count * size == means.len(), "each speaker needs {size} means");
+        let k = ubm.n_components();
+        ensure!(weights.len() == count * k, "each speaker needs {k} weights");
         let lazy = |count| (0..count).map(|_| Both(OnceBox::new(), OnceBox::new())).collect();
-        let (panels, speakers) = (lazy(count.div_ceil(matrix::PANEL)), lazy(count));
-        let verifier = Self { ubm, means, panels, speakers };
+        let panels = lazy(count.div_ceil(matrix::PANEL));
+        let verifier = Self { ubm, weights, means, panels, speakers: lazy(count) };
         parallel::map(count, verifier.means.len(), |speaker| verifier.check_speaker(speaker))?;
         Ok(verifier)
     }
@@ -69,6 +73,11 @@ impl Verifier {
         &self.means
     }
 
+    fn weights_of(&self, speaker: usize) -> &[f64] {
+        let k = self.ubm.n_components();
+        &self.weights[speaker * k..][..k]
+    }
+
     fn means_of(&self, speaker: usize) -> &[f64] {
         let size = self.ubm.means().len();
         &self.means[speaker * size..][..size]
@@ -78,11 +87,13 @@ impl Verifier {
     ///
     /// Each frame is scored on the UBM's `top` best components for it, or on all of them.
     pub fn score(&self, utterances: Utterances, top: Option<usize>, out: &mut [f64]) -> Result<()> {
-        let (speakers, top) = (self.n_speakers(), self.components_used(top)?);
+        let speakers = self.n_speakers();
+        let top = self.components_used(top)?;
         assert_eq!(out.len(), utterances.count() * speakers);
         if top == self.ubm.n_components() && speakers < MANY_SPEAKERS {
             let trial = |i| Trial { utterance: i / speakers, speaker: i % speakers };
-            return self.exact(utterances, &(0..out.len()).map(trial).collect::<Vec<_>>(), out);
+            let trials: Vec<Trial> = (0..out.len()).map(trial).collect();
+            return self.exact(utterances, &trials, out);
         }
         in_precision!(self.ubm.gaussians(), utterances.rows, T => {
             self.matrix::<T>(utterances, top, out)
@@ -115,9 +126,28 @@ impl Verifier {
     }
 }
 
-/// The positions of the trials, sorted by `key`.
-fn order_by<K: Ord>(trials: &[Trial], key: impl Fn(Trial) -> K) -> Vec<usize> {
+/// Scores the trials a group at a time, in parallel.
+///
+/// `split` gives a trial's key, such as its speaker, and its other half. `score` takes a key and
+/// the other halves of the trials that have it, in rising order.
+fn in_groups(
+    trials: &[Trial],
+    split: impl Fn(Trial) -> (usize, usize) + Sync,
+    cycles: usize,
+    score: impl Fn(usize, &[usize]) -> Result<Vec<f64>> + Sync,
+    out: &mut [f64],
+) -> Result<()> {
+    let key = |position: usize| split(trials[position]).0;
+    let other = |&position: &usize| split(trials[position]).1;
     let mut order: Vec<usize> = (0..trials.len()).collect();
-    order.sort_by_key(|&position| key(trials[position]));
-    order
+    order.sort_by_key(|&position| split(trials[position]));
+    let groups: Vec<_> = order.chunk_by(|&a, &b| key(a) == key(b)).collect();
+    let scores = parallel::map(groups.len(), cycles, |index| {
+        let others: Vec<usize> = groups[index].iter().map(other).collect();
+        score(key(groups[index][0]), &others)
+    })?;
+    for (&position, score) in order.iter().zip(scores.concat()) {
+        out[position] = score;
+    }
+    Ok(())
 }

@@ -7,7 +7,7 @@ use crate::kernel::pairs::Pair;
 use crate::kernel::softmax::normalise_lists;
 use crate::linalg::{row, sum};
 use crate::simd::{Buffer, padded, zeros};
-use crate::speech::Utterances;
+use crate::speech::utterances::on_range;
 use crate::{Gmm, Layout, Real, Result, Rows, Selection, ensure, vectorised, with_rows};
 
 /// The largest δ·δ, which keeps every product finite in float32.
@@ -45,15 +45,26 @@ impl Verifier {
     #[inline(always)]
     pub(super) fn speaker_terms(&self, speaker: usize, mut visit: impl FnMut(usize, &[f64])) {
         let d = self.ubm.n_features();
+        let weights = self.weights_of(speaker);
         let mut terms = vec![1.0; d + 2];
         vectorised!(_ => for (k, mean) in self.means_of(speaker).chunks_exact(d).enumerate() {
-            terms[d] = -whiten(&self.ubm, k, mean, &mut terms);
+            let background = self.ubm.weights()[k];
+            let log_ratio = if background > 0.0 { weights[k].ln() - background.ln() } else { 0.0 };
+            terms[d] = log_ratio - whiten(&self.ubm, k, mean, &mut terms);
             visit(k, &terms);
         });
     }
 
     pub(super) fn check_speaker(&self, speaker: usize) -> Result<()> {
-        let (d, mut near) = (self.ubm.n_features(), true);
+        for (&own, &background) in self.weights_of(speaker).iter().zip(self.ubm.weights()) {
+            let usable = if background > 0.0 { own > 0.0 && own.is_finite() } else { own == 0.0 };
+            ensure!(
+                usable,
+                "the weights of speaker {speaker} must be finite, and positive just where the UBM's are"
+            );
+        }
+        let d = self.ubm.n_features();
+        let mut near = true;
         self.speaker_terms(speaker, |_, terms| near &= -terms[d] <= FARTHEST);
         ensure!(
             near,
@@ -72,13 +83,9 @@ pub struct FrameTerms<T> {
 }
 
 impl<T: Real> FrameTerms<T> {
-    pub fn new(
-        ubm: &Gmm,
-        utterances: Utterances,
-        frames: Range<usize>,
-        top: usize,
-    ) -> Result<Self> {
-        utterances.on(frames, |rows| {
+    /// The terms of the `frames` among `rows`.
+    pub fn new(ubm: &Gmm, rows: Rows, frames: Range<usize>, top: usize) -> Result<Self> {
+        on_range(rows, frames, |rows| {
             let pairs = best_pairs(ubm, rows, top)?;
             let mut terms = Self { values: zeros(pairs.len() * stride::<T>(ubm)), pairs };
             let scores = terms.whiten_rows(ubm, rows, top)?;

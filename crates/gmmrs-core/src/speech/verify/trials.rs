@@ -6,13 +6,13 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::terms::{FrameTerms, stride};
-use super::{Trial, Verifier, order_by};
+use super::{Trial, Verifier, in_groups};
 use crate::kernel::pairs::sum_each;
 use crate::kernel::{cut, softmax};
 use crate::linalg::{add_scaled, sum};
 use crate::simd::{Buffer, Lanes, STRIP, lanes, load, splat, store, zeros};
 use crate::speech::Utterances;
-use crate::{Real, Result, parallel, vectorised};
+use crate::{Real, Result, Rows, parallel, vectorised};
 
 /// Pairs whose terms stay in the second-level cache while each speaker is scored on them.
 const BLOCK_PAIRS: usize = 2048;
@@ -25,39 +25,38 @@ impl Verifier {
         top: usize,
         out: &mut [f64],
     ) -> Result<()> {
-        let order = order_by(trials, |trial| trial.utterance);
-        let groups: Vec<_> =
-            order.chunk_by(|&a, &b| trials[a].utterance == trials[b].utterance).collect();
+        let score_utterance = |utterance, speakers: &[usize]| {
+            let frames = utterances.range(utterance);
+            let count = frames.len() as f64;
+            let totals =
+                utterances.on(frames, |rows| self.total_ratios::<T>(rows, speakers, top))?;
+            Ok(totals.iter().map(|total| total / count).collect())
+        };
+        let by_utterance = |trial: Trial| (trial.utterance, trial.speaker);
         let cycles = self.ubm.scoring_cycles(utterances.rows.count()) + 2000 * trials.len();
-        let scores = parallel::map(groups.len(), cycles, |index| {
-            let speakers: Vec<_> = groups[index].iter().map(|&i| trials[i].speaker).collect();
-            let frames = utterances.range(trials[groups[index][0]].utterance);
-            self.score_utterance::<T>(utterances, frames, &speakers, top)
-        })?;
-        order.iter().zip(scores.concat()).for_each(|(&position, score)| out[position] = score);
-        Ok(())
+        in_groups(trials, by_utterance, cycles, score_utterance, out)
     }
 
-    fn score_utterance<T: Real>(
+    /// The sum of the frames' ratios for each of the `speakers`.
+    pub(super) fn total_ratios<T: Real>(
         &self,
-        utterances: Utterances,
-        frames: Range<usize>,
+        frames: Rows,
         speakers: &[usize],
         top: usize,
     ) -> Result<Vec<f64>> {
-        let blocks: Vec<_> =
-            cut(frames.clone(), (BLOCK_PAIRS / top).next_multiple_of(STRIP).max(STRIP)).collect();
+        let count = frames.count();
+        let block_frames = (BLOCK_PAIRS / top).next_multiple_of(STRIP).max(STRIP);
+        let blocks: Vec<_> = cut(0..count, block_frames).collect();
         let score = |table: &mut Buffer<T>, index: usize| {
-            let terms = FrameTerms::new(&self.ubm, utterances, blocks[index].clone(), top)?;
+            let terms = FrameTerms::new(&self.ubm, frames, blocks[index].clone(), top)?;
             let total = |&speaker: &usize| self.total(&terms, speaker, table.as_chunks_mut().0);
             Ok(speakers.iter().map(total).collect::<Vec<_>>())
         };
-        let mut scores = vec![0.0; speakers.len()];
-        let add = |totals: Vec<f64>| add_scaled(&mut scores, 1.0 / frames.len() as f64, &totals);
-        let cycles =
-            self.ubm.scoring_cycles(frames.len()) + 8 * top * frames.len() * speakers.len();
+        let mut totals = vec![0.0; speakers.len()];
+        let add = |block: Vec<f64>| add_scaled(&mut totals, 1.0, &block);
+        let cycles = self.ubm.scoring_cycles(count) + 8 * top * count * speakers.len();
         parallel::in_order(blocks.len(), cycles, || zeros(top * STRIP), score, add)?;
-        Ok(scores)
+        Ok(totals)
     }
 
     /// The sum of the frames' ratios. `table` has an entry for each component of a frame.
