@@ -29,6 +29,7 @@ class NumpyVerifier:
         # A speaker's score less the UBM's is linear in [x, 1].
         slopes = (verifier.means - means) * precisions
         offsets = -(slopes * (verifier.means + means)).sum(2, keepdims=True) / 2
+        offsets += np.log(verifier.weights / self.ubm.weights)[..., None]
         self.by_speaker = np.concatenate([slopes, offsets], axis=2).astype("float32")
         self.by_component = np.ascontiguousarray(self.by_speaker.transpose(1, 2, 0))
 

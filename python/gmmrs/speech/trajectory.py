@@ -1,5 +1,8 @@
 """Voice conversion: the most likely target trajectory under a model of joint features."""
 
+from __future__ import annotations
+
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from .. import _core
 from .._base.arrays import Doubles, as_count, as_doubles, as_rows
-from ..models.gmm import Gmm
+from ..models.gmm import FullGmm, Gmm
 
 _MAX_HALF_WIDTH = 10_000
 
@@ -28,6 +31,12 @@ def convert_trajectory(
     skipped = (frames[:, :1] == magic).any(axis=1)
     target = _core.convert_trajectory(gmm._native, frames, taps, skipped)
     target[skipped] = magic
+    if not isinstance(gmm, FullGmm):
+        warnings.warn(
+            "with a diagonal model (SPTK's without -f), the source only chooses the component; "
+            "conversion needs full covariances",
+            stacklevel=2,
+        )
     return target
 
 

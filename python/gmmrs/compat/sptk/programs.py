@@ -120,8 +120,6 @@ def vc(flags: SimpleNamespace) -> None:
     )
     source = read_vectors(flags.infile, parts * flags.length)
     converted = gmmrs.convert_trajectory(model, source, windows, magic=flags.magic)
-    if not flags.full:
-        warnings.warn("without -f, the source only chooses the component", stacklevel=1)
     write(converted.tobytes(), [])
 
 
