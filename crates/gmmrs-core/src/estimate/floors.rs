@@ -1,7 +1,9 @@
 //! Keeping weights and covariances away from zero.
 
-use crate::model::Component;
-use crate::{Layout, Result, ensure, linalg};
+use ndarray::Array2;
+
+use crate::model::{Component, CovarianceStep, FittedCovariances, raise_to};
+use crate::{Gmm, Layout, Result, Structure, ensure, linalg};
 
 /// The default floor, as a share of a column's smallest variance within a component.
 const RELATIVE_FLOOR: f64 = 1e-6;
@@ -94,38 +96,58 @@ impl Floors {
         self.relative = Some(columns.into_iter().map(floor).collect());
     }
 
-    /// Applies the limits to one covariance, and counts the variances or eigenvalues raised.
-    pub fn apply(&self, layout: Layout, covariance: &mut [f64], d: usize) -> usize {
-        layout.variances_mut(covariance, d).for_each(|v| *v += self.ridge.unwrap_or(0.0));
-        self.raise(layout, covariance, d)
-    }
-
-    /// Like [`Self::apply`], for a covariance that has its ridge already.
-    pub fn raise(&self, layout: Layout, covariance: &mut [f64], d: usize) -> usize {
-        let mut raised = 0;
-        for (j, variance) in layout.variances_mut(covariance, d).enumerate() {
-            if let Some(floor) = self.variance.as_ref().map(|floors| floors[j % floors.len()]) {
-                raised += usize::from(*variance < floor);
-                *variance = variance.max(floor);
+    /// The covariances of the model's structure that are nearest to `targets`, within the limits.
+    pub fn fit(
+        &self,
+        model: &Gmm,
+        mut targets: Array2<f64>,
+        counts: &[f64],
+    ) -> Result<FittedCovariances> {
+        let (structure, layout, d) = (model.structure(), model.layout(), model.n_features());
+        let mut widened = vec![0; counts.len()];
+        let mut floor = self.relative.clone().unwrap_or_else(|| vec![0.0; d]);
+        if layout == Layout::Full {
+            for (k, widened) in widened.iter_mut().enumerate() {
+                *widened = self.widen(linalg::row_mut(&mut targets, k), d);
             }
         }
-        if self.eigenvalue.or(self.max_condition).is_some() {
-            let limit = self.max_condition.filter(|_| layout == Layout::Full);
-            let largest = |limit: f64| {
-                let values =
-                    linalg::eigen(covariance, d).map(|(values, _)| values).unwrap_or_default();
-                values.into_iter().fold(0.0, |top, value| value.abs().max(top)) / limit
-            };
-            let floor = self.eigenvalue.unwrap_or(0.0).max(limit.map_or(0.0, largest));
-            raised += raise_to(layout, covariance, &vec![floor; d]);
+        if layout == Layout::Diagonal || matches!(structure, Structure::Shared(_)) {
+            for (j, least) in floor.iter_mut().enumerate() {
+                *least = least.max(self.least_variance(j)).max(self.eigenvalue.unwrap_or(0.0));
+            }
         }
-        if self.ridge.is_none() {
-            let relative = |j: usize| self.relative.as_ref().map_or(0.0, |floors| floors[j]);
-            let least = |(j, variance)| relative(j).max(LEAST_CORRELATION_EIGENVALUE * variance);
-            let floors: Vec<f64> = layout.variances(covariance, d).enumerate().map(least).collect();
-            raised += raise_to(layout, covariance, &floors);
+        let least_correlation =
+            if self.ridge.is_none() { LEAST_CORRELATION_EIGENVALUE } else { 0.0 };
+        let step = CovarianceStep {
+            floor: Some(&floor),
+            least_correlation,
+            previous: Some(model.covariances()),
+            ..CovarianceStep::onto(structure)
+        };
+        let mut fitted = step.fit(targets, counts)?;
+        for (raised, widened) in fitted.raised.iter_mut().zip(widened) {
+            *raised += widened;
         }
-        raised
+        Ok(fitted)
+    }
+
+    fn least_variance(&self, column: usize) -> f64 {
+        self.variance.as_ref().map_or(0.0, |floors| floors[column % floors.len()])
+    }
+
+    /// Applies SPTK's and Kaldi's limits to a full covariance, and counts the values raised.
+    fn widen(&self, covariance: &mut [f64], d: usize) -> usize {
+        let mut raised = 0;
+        for (j, variance) in Layout::Full.variances_mut(covariance, d).enumerate() {
+            raised += usize::from(*variance < self.least_variance(j));
+            *variance = variance.max(self.least_variance(j));
+        }
+        let mut floor = self.eigenvalue.unwrap_or(0.0);
+        if let Some(limit) = self.max_condition {
+            let values = linalg::eigen(covariance, d).map(|(values, _)| values).unwrap_or_default();
+            floor = values.into_iter().fold(floor, |top, value| top.max(value.abs() / limit));
+        }
+        raised + raise_to(Layout::Full, covariance, &vec![floor; d])
     }
 
     /// Rescales weights to sum to 1 while those below the floor rise to it and stay there.
@@ -138,33 +160,4 @@ impl Floors {
         let scale = if excess > 0.0 { room / excess } else { 0.0 };
         weights.iter_mut().for_each(|weight| *weight = floor + *weight * scale);
     }
-}
-
-/// Makes Σ − diag(floors) positive semi-definite at the least cost in likelihood, and counts the
-/// directions raised. A covariance that is wide enough already keeps every bit.
-fn raise_to(layout: Layout, covariance: &mut [f64], floors: &[f64]) -> usize {
-    let d = floors.len();
-    if layout == Layout::Diagonal {
-        let low =
-            covariance.iter_mut().zip(floors).filter(|(variance, floor)| **variance < **floor);
-        return low.map(|(variance, floor)| *variance = *floor).count();
-    }
-    let mut excess = covariance.to_vec();
-    layout
-        .variances_mut(&mut excess, d)
-        .zip(floors)
-        .for_each(|(variance, floor)| *variance -= floor);
-    if floors.iter().any(|&floor| floor <= 0.0) || linalg::cholesky(&excess, d).is_some() {
-        return 0;
-    }
-    let units: Vec<f64> = floors.iter().map(|floor| floor.sqrt()).collect();
-    let scaled: Vec<f64> =
-        (0..d * d).map(|i| covariance[i] / units[i / d] / units[i % d]).collect();
-    let Some((values, vectors)) = linalg::eigen(&scaled, d) else { return 0 };
-    let low = values.iter().zip(vectors.chunks_exact(d)).filter(|(value, _)| **value < 1.0);
-    low.map(|(value, vector)| {
-        let direction: Vec<f64> = vector.iter().zip(&units).map(|(v, unit)| v * unit).collect();
-        layout.add_outer(covariance, 1.0 - value, &direction, &direction);
-    })
-    .count()
 }

@@ -7,9 +7,9 @@ pub use floors::Floors;
 use prior::Taus;
 pub use prior::{Prior, Strength};
 
-use crate::linalg::{add_scaled, difference, row};
-use crate::model::Component;
-use crate::{Error, Gmm, Result, Stats, ensure, parallel};
+use crate::linalg::{add_scaled, difference, row, row_mut, stack};
+use crate::model::{Component, CovarianceStep, FittedCovariances};
+use crate::{Error, Gmm, Result, Stats, Structure, ensure, parallel};
 
 /// Which parameters an update changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -163,40 +163,25 @@ impl UpdateRule {
         estimates: &mut [Estimate],
     ) -> Result<Vec<(usize, usize)>> {
         let (structure, layout, d) = (model.structure(), model.layout(), model.n_features());
-        let evidence: f64 = estimates.iter().map(|estimate| estimate.evidence).sum();
-        let tied = structure.is_tied() && evidence > 0.0;
-        if tied {
-            let mut pooled = vec![0.0; d * d];
-            estimates.iter().for_each(|e| {
-                add_scaled(&mut pooled, e.evidence / evidence, &e.component.covariance)
-            });
-            estimates.iter_mut().for_each(|e| e.component.covariance.clone_from(&pooled));
+        let counts: Vec<f64> = estimates.iter().map(|estimate| estimate.evidence).collect();
+        let mut targets = stack(estimates.iter().map(|e| &e.component.covariance), layout.size(d));
+        // The limits are for what the structure makes of the targets, where that is an average.
+        if structure.is_tied() || !matches!(structure, Structure::Shared(_)) {
+            targets = CovarianceStep::onto(structure).fit(targets, &counts)?.covariances;
         }
-        let mut fresh: Vec<_> =
-            estimates.iter_mut().enumerate().filter(|(_, e)| tied || e.evidence > 0.0).collect();
-        fresh.iter_mut().for_each(|(_, e)| structure.project(&mut e.component.covariance, d));
-        self.floors.settle(layout, fresh.iter().map(|(k, e)| (&e.component, model.mean(*k))));
-
-        let distinct = if tied { 1 } else { fresh.len() };
-        let mut raised = vec![0; distinct];
-        let work = fresh.iter_mut().zip(&mut raised);
-        parallel::for_each(
-            work,
-            distinct * layout.factor_cycles(d) / 2,
-            || (),
-            |(), ((_, estimate), raised)| {
-                *raised = self.floors.apply(layout, &mut estimate.component.covariance, d);
-                structure.project(&mut estimate.component.covariance, d);
-                Ok(())
-            },
-        )?;
-        let floored =
-            fresh.iter().map(|(k, _)| *k).zip(raised).filter(|&(_, raised)| raised > 0).collect();
-        if let Some((first, rest)) = estimates.split_first_mut().filter(|_| tied) {
-            rest.iter_mut()
-                .for_each(|e| e.component.covariance.clone_from(&first.component.covariance));
+        for (k, estimate) in estimates.iter_mut().enumerate() {
+            estimate.component.covariance.copy_from_slice(row(&targets, k));
+            for variance in layout.variances_mut(row_mut(&mut targets, k), d) {
+                *variance += self.floors.ridge.unwrap_or(0.0);
+            }
         }
-        Ok(floored)
+        let fresh = || (0..counts.len()).filter(|&k| counts[k] > 0.0);
+        self.floors.settle(layout, fresh().map(|k| (&estimates[k].component, model.mean(k))));
+        let FittedCovariances { covariances, raised } = self.floors.fit(model, targets, &counts)?;
+        for (k, estimate) in estimates.iter_mut().enumerate() {
+            estimate.component.covariance.copy_from_slice(row(&covariances, k));
+        }
+        Ok(fresh().map(|k| (k, raised[k])).filter(|&(_, raised)| raised > 0).collect())
     }
 
     /// Removes starved components if the rule says so, and floors and normalises the weights.

@@ -1,6 +1,9 @@
 //! The mixture model: checked once when it is built, and never changed.
 
 mod condition;
+mod constrain;
+mod covariance;
+mod geometry;
 mod merge;
 mod sample;
 mod score;
@@ -14,6 +17,8 @@ use ndarray::{Array2, s};
 use once_cell::race::OnceBox;
 
 pub use condition::Regression;
+pub use covariance::{CovarianceStep, FittedCovariances, raise_to};
+pub use geometry::{Geometry, Sharing};
 pub use merge::Merger;
 pub use selection::{Selection, SelectionScorer};
 pub use structure::Structure;
@@ -78,6 +83,19 @@ impl Gmm {
         means: Array2<f64>,
         covariances: Array2<f64>,
     ) -> Result<Self> {
+        let model = Self::fitted(structure, weights, means, covariances)?;
+        model.check_sharing()?;
+        Ok(model)
+    }
+
+    /// Like [`Self::new`], for covariances that come from the [`CovarianceStep`] or from a model of
+    /// this structure. Checking what they share would cost as much as the step.
+    pub(crate) fn fitted(
+        structure: Structure,
+        weights: Vec<f64>,
+        means: Array2<f64>,
+        covariances: Array2<f64>,
+    ) -> Result<Self> {
         let (layout, (k, d)) = (structure.layout(), means.dim());
         check_size(layout, k, d)?;
         structure.check_width(d)?;
@@ -97,13 +115,6 @@ impl Gmm {
                 .map_err(|text| fault(component, text))?;
         }
         ensure!(weights.iter().any(|&w| w > 0.0), "every weight is zero");
-        let untied =
-            (1..k).find(|&i| structure.is_tied() && row(&covariances, i) != row(&covariances, 0));
-        if let Some(other) = untied {
-            return Err(Error::Invalid(format!(
-                "tied covariances must be equal, but 0 and {other} differ"
-            )));
-        }
         let gaussians = Gaussians::new(layout, &weights, means, &covariances)?;
         Ok(Self(Arc::new(Parameters {
             structure,
@@ -114,13 +125,14 @@ impl Gmm {
         })))
     }
 
-    pub fn from_components(structure: Structure, components: &[Component]) -> Result<Self> {
+    /// [`Self::fitted`], from components.
+    pub(crate) fn from_components(structure: Structure, components: &[Component]) -> Result<Self> {
         let d = components.first().map_or(1, |component| component.mean.len());
         let weights = components.iter().map(|component| component.weight).collect();
         let means = linalg::stack(components.iter().map(|component| &component.mean), d);
         let covariances = components.iter().map(|component| &component.covariance);
         let covariances = linalg::stack(covariances, structure.layout().size(d));
-        Self::new(structure, weights, means, covariances)
+        Self::fitted(structure, weights, means, covariances)
     }
 
     pub fn component(&self, k: usize) -> Component {
@@ -130,39 +142,6 @@ impl Gmm {
 
     pub fn components(&self) -> Vec<Component> {
         (0..self.n_components()).map(|k| self.component(k)).collect()
-    }
-
-    /// The nearest model of another structure, with the same weights and means.
-    pub fn with_structure(&self, structure: &Structure) -> Result<Self> {
-        if structure == self.structure() {
-            return Ok(self.clone());
-        }
-        let (layout, d) = (structure.layout(), self.n_features());
-        check_size(layout, self.n_components(), d)?;
-        let mut components = self.components();
-        if layout != self.layout() {
-            for Component { covariance, .. } in &mut components {
-                *covariance = layout
-                    .uncorrelated(&self.layout().variances(covariance, d).collect::<Vec<_>>());
-            }
-        }
-        Self::constrained(structure.clone(), components)
-    }
-
-    /// Builds a model after forcing the covariances into the structure.
-    pub fn constrained(structure: Structure, mut components: Vec<Component>) -> Result<Self> {
-        let d = components[0].mean.len();
-        structure.check_width(d)?;
-        if structure.is_tied() {
-            let total: f64 = components.iter().map(|component| component.weight).sum();
-            let mut pooled = vec![0.0; d * d];
-            components
-                .iter()
-                .for_each(|c| linalg::add_scaled(&mut pooled, c.weight / total, &c.covariance));
-            components.iter_mut().for_each(|component| component.covariance.clone_from(&pooled));
-        }
-        components.iter_mut().for_each(|component| structure.project(&mut component.covariance, d));
-        Self::from_components(structure, &components)
     }
 
     pub fn structure(&self) -> &Structure {
@@ -258,7 +237,7 @@ fn check_values(
 /// Makes a covariance exactly symmetric and structured, or says why it is too far from that.
 fn impose(structure: &Structure, covariance: &mut [f64], d: usize) -> Result<(), String> {
     let layout = structure.layout();
-    if *structure == Structure::Spherical && covariance.iter().any(|&v| v != covariance[0]) {
+    if structure.is_spherical() && covariance.iter().any(|&v| v != covariance[0]) {
         return Err("has unequal variances, so it is not spherical".into());
     }
     if layout == Layout::Full {

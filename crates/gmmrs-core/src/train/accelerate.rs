@@ -7,9 +7,9 @@
 use std::collections::VecDeque;
 
 use crate::estimate::UpdateRule;
-use crate::linalg::{add_scaled, difference, sum};
+use crate::linalg::{add_scaled, difference, row, stack, sum};
 use crate::model::Component;
-use crate::{Gmm, Result, parallel};
+use crate::{Gmm, Result, parallel, unless_invalid};
 
 /// Earlier updates that Anderson's method combines.
 const DEPTH: usize = 3;
@@ -133,8 +133,6 @@ fn advance(model: &Gmm, leap: &[f64], rule: &UpdateRule) -> Result<Option<Gmm>> 
         add_scaled(&mut twice_as_far, 2.0, &leap[d + 1..]);
         if rule.parts.covariances && layout.cholesky(&twice_as_far, d).is_some() {
             add_scaled(&mut covariance, 1.0, &leap[d + 1..]);
-            // Below a floor, a leap could reach a likelihood that the next update cannot keep.
-            rule.floors.raise(layout, &mut covariance, d);
         }
         Ok(Component { weight: (weight + leap[0]).max(0.5 * weight), mean, covariance })
     };
@@ -147,5 +145,15 @@ fn advance(model: &Gmm, leap: &[f64], rule: &UpdateRule) -> Result<Option<Gmm>> 
             .zip(weights)
             .for_each(|(component, weight)| component.weight = weight);
     }
-    crate::unless_invalid(Gmm::constrained(model.structure().clone(), components))
+    if rule.parts.covariances {
+        // Below a floor, a leap could reach a likelihood that the next update cannot keep.
+        let targets = stack(components.iter().map(|c| &c.covariance), layout.size(d));
+        let Some(fitted) = unless_invalid(rule.floors.fit(model, targets, model.weights()))? else {
+            return Ok(None);
+        };
+        for (k, component) in components.iter_mut().enumerate() {
+            component.covariance.copy_from_slice(row(&fitted.covariances, k));
+        }
+    }
+    unless_invalid(Gmm::from_components(model.structure().clone(), &components))
 }
