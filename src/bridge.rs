@@ -9,7 +9,8 @@ use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyTuple;
 
-pyo3::import_exception!(gmmrs.errors, RowError);
+pyo3::import_exception!(gmmrs, RowError);
+pyo3::import_exception!(gmmrs, CollapseError);
 
 /// Copying this many results costs less than calling NumPy for an array and borrowing it.
 const SMALL: usize = 32;
@@ -24,6 +25,7 @@ impl<T> OrRaise<T> for gmmrs_core::Result<T> {
     fn or_raise(self) -> PyResult<T> {
         self.map_err(|error| match error {
             Error::Row { row, fault } => RowError::new_err((row, fault.to_string())),
+            Error::Collapsed(_) => CollapseError::new_err(error.to_string()),
             Error::External(cause) => *cause.downcast().expect("only `carry` makes these"),
             other => PyValueError::new_err(other.to_string()),
         })
@@ -85,7 +87,7 @@ macro_rules! filled_like {
 }
 pub(crate) use filled_like;
 
-/// A matrix of either float type, as `gmmrs._arrays.as_rows` gives it.
+/// A matrix of either float type, as `gmmrs._base.arrays.as_rows` gives it.
 pub enum RowsArg<'py> {
     F32(PyReadonlyArray2<'py, f32>),
     F64(PyReadonlyArray2<'py, f64>),
@@ -112,7 +114,7 @@ impl RowsArg<'_> {
     }
 }
 
-/// Rows and their optional weights, as `gmmrs._arrays.as_data` gives them.
+/// Rows and their optional weights, as `gmmrs._base.arrays.as_data` gives them.
 #[derive(FromPyObject)]
 pub struct DataArg<'py>(RowsArg<'py>, Option<PyReadonlyArray1<'py, f64>>);
 
@@ -123,7 +125,7 @@ impl DataArg<'_> {
     }
 }
 
-/// Lists of components and their offsets, as `gmmrs._arrays.as_selection` gives them.
+/// Lists of components and their offsets, as `gmmrs._base.arrays.as_selection` gives them.
 #[derive(FromPyObject)]
 pub struct SelectionArg<'py>(PyReadonlyArray1<'py, i64>, Lists<'py>);
 
@@ -143,7 +145,7 @@ impl SelectionArg<'_> {
     }
 }
 
-/// Frames end to end and their offsets, as `gmmrs._utterances.packed` gives them.
+/// Frames end to end and their offsets, as `gmmrs.data.utterances.packed` gives them.
 #[derive(FromPyObject)]
 pub struct UtterancesArg<'py>(RowsArg<'py>, Vec<usize>);
 

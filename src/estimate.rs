@@ -8,6 +8,8 @@ use crate::model::PyGmm;
 use crate::stats::PyStats;
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(check_prior, module)?)?;
+    module.add_function(wrap_pyfunction!(check_rule, module)?)?;
     module.add_function(wrap_pyfunction!(update, module)?)
 }
 
@@ -18,6 +20,7 @@ pub struct ModelArg {
     pub native: PyGmm,
 }
 
+/// A `gmmrs.Prior`.
 #[derive(FromPyObject)]
 struct PriorArg {
     model: Option<ModelArg>,
@@ -30,23 +33,41 @@ struct PriorArg {
 
 impl PriorArg {
     fn parse(self) -> gmmrs_core::Result<Prior> {
-        let taus = Strength::Taus {
-            weight: self.weight_tau,
-            mean: self.mean_tau,
-            variance: self.variance_tau,
+        let strength = match (self.relevance, self.alpha) {
+            (Some(relevance), _) => Strength::Relevance(relevance),
+            (_, Some(alpha)) => Strength::Alpha(alpha),
+            _ => Strength::Taus {
+                weight: self.weight_tau,
+                mean: self.mean_tau,
+                variance: self.variance_tau,
+            },
         };
-        let strength = self.relevance.map(Strength::Relevance).or(self.alpha.map(Strength::Alpha));
-        Prior::new(self.model.map(|model| model.native.0), strength.unwrap_or(taus))
+        Prior::new(self.model.map(|model| model.native.0), strength)
     }
 }
 
+#[derive(FromPyObject)]
+enum VarianceFloorArg {
+    Shared(f64),
+    ByColumn(Vec<f64>),
+}
+
+impl VarianceFloorArg {
+    fn values(self) -> Vec<f64> {
+        match self {
+            Self::Shared(floor) => vec![floor],
+            Self::ByColumn(floors) => floors,
+        }
+    }
+}
+
+/// A `gmmrs.UpdateRule`.
 #[derive(FromPyObject)]
 pub struct RuleArg {
     update: String,
     prior: Option<PriorArg>,
     weight_floor: Option<f64>,
-    #[pyo3(attribute("_variance_floors"))]
-    variance_floors: Option<Vec<f64>>,
+    variance_floor: Option<VarianceFloorArg>,
     eigenvalue_floor: Option<f64>,
     max_condition: Option<f64>,
     reg_covar: Option<f64>,
@@ -63,7 +84,7 @@ impl RuleArg {
             prior: self.prior.map(PriorArg::parse).transpose().or_raise()?,
             floors: Floors {
                 weight: self.weight_floor,
-                variance: self.variance_floors,
+                variance: self.variance_floor.map(VarianceFloorArg::values),
                 eigenvalue: self.eigenvalue_floor,
                 max_condition: self.max_condition,
                 ridge: self.reg_covar,
@@ -79,11 +100,39 @@ impl RuleArg {
     }
 }
 
-/// The fields of a `gmmrs.Repairs`.
-pub type Repairs = (Vec<usize>, Vec<usize>, Vec<(usize, usize)>);
+/// The fields of a `gmmrs.Repairs`, as a dict.
+#[derive(FromPyObject, IntoPyObject)]
+#[pyo3(from_item_all)]
+pub struct Repairs {
+    starved: Vec<usize>,
+    removed: Vec<usize>,
+    floored: Vec<(usize, usize)>,
+}
 
 pub fn repairs(report: Report) -> Repairs {
-    (report.starved, report.removed, report.floored)
+    Repairs { starved: report.starved, removed: report.removed, floored: report.floored }
+}
+
+impl From<Repairs> for Report {
+    fn from(repairs: Repairs) -> Self {
+        Self { starved: repairs.starved, removed: repairs.removed, floored: repairs.floored }
+    }
+}
+
+#[pyfunction]
+fn check_prior(prior: PriorArg) -> PyResult<()> {
+    prior.parse().map(drop).or_raise()
+}
+
+#[pyfunction]
+fn check_rule(rule: RuleArg) -> PyResult<()> {
+    check_floors(&rule.parse()?.floors, 1)
+}
+
+/// Checks what can be known of the floors for `k` components before the data is seen.
+pub fn check_floors(floors: &Floors, k: usize) -> PyResult<()> {
+    let n_features = floors.variance.as_ref().map_or(1, Vec::len);
+    floors.check(k, n_features).or_raise()
 }
 
 #[pyfunction]

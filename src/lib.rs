@@ -9,6 +9,7 @@ mod hmm;
 mod masks;
 mod model;
 mod online;
+mod passes;
 mod rough;
 mod sources;
 mod sptk;

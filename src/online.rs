@@ -1,4 +1,4 @@
-//! Online EM, for `gmmrs.online`.
+//! Online EM, for `gmmrs.training.online`.
 
 use gmmrs_core::train::online;
 use pyo3::prelude::*;
@@ -15,7 +15,7 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(has_converged, module)?)
 }
 
-/// The relative floor of each column, once a stream has settled it.
+/// The relative floor of each column, once the first batch has fixed it.
 type Floors = Option<Vec<f64>>;
 
 #[pyfunction]
@@ -35,6 +35,15 @@ fn implied_stats(
     run(py, || online::implied_stats(&model.0, &rule, weight, rows).map(PyStats))
 }
 
+/// The state after a batch, as a dict.
+#[derive(IntoPyObject)]
+struct Step {
+    model: PyGmm,
+    stats: PyStats,
+    floors: Floors,
+    repairs: Repairs,
+}
+
 #[pyfunction]
 fn online_step(
     py: Python,
@@ -44,12 +53,17 @@ fn online_step(
     running: &PyStats,
     batch: &PyStats,
     decay: f64,
-) -> PyResult<(PyGmm, PyStats, Floors, Repairs)> {
+) -> PyResult<Step> {
     let mut rule = rule.parse()?;
     rule.floors.relative = floors.filter(|floors| floors.len() == model.0.n_features());
     let (next, blend, report) =
         run(py, || online::step(&mut rule, &model.0, &running.0, &batch.0, decay))?;
-    Ok((PyGmm(next), PyStats(blend), rule.floors.relative, repairs(report)))
+    Ok(Step {
+        model: PyGmm(next),
+        stats: PyStats(blend),
+        floors: rule.floors.relative,
+        repairs: repairs(report),
+    })
 }
 
 #[pyfunction]

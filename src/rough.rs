@@ -5,9 +5,9 @@ use gmmrs_core::train::RoughStart;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::bridge::{DataArg, run};
-use crate::model::PyGmm;
-use crate::train::SettingsArg;
+use crate::bridge::{DataArg, Object, run};
+use crate::model::{PyGmm, StructureArg};
+use crate::train::trainer;
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(rough_start, module)?)
@@ -15,14 +15,21 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
 
 /// The start that scikit-learn's `init_params` calls `method`.
 #[pyfunction]
-fn rough_start(py: Python, settings: SettingsArg, method: &str, data: DataArg) -> PyResult<PyGmm> {
+fn rough_start(
+    py: Python,
+    settings: Object,
+    structure: StructureArg,
+    seed: u64,
+    method: &str,
+    data: DataArg,
+) -> PyResult<PyGmm> {
     let start = match method {
         "k-means++" => RoughStart::SpreadRows,
         "random_from_data" => RoughStart::RandomRows,
         "random" => RoughStart::RandomPosteriors,
         _ => return Err(PyValueError::new_err(format!("there is no start called '{method}'"))),
     };
-    let (trainer, data) = (settings.parse()?, data.view()?);
+    let (trainer, data) = (trainer(&settings, structure, seed)?, data.view()?);
     let (k, mut random) = (trainer.n_components[0], random_stream(trainer.seed, 0));
     run(py, || start.model(data, k, trainer.structure, trainer.rule.floors, &mut random).map(PyGmm))
 }

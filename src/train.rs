@@ -1,168 +1,123 @@
 //! Fitting, with its settings read from a `gmmrs.Trainer`.
 
-use gmmrs_core::estimate::Report;
-use gmmrs_core::stats::Totals;
-use gmmrs_core::train::{History, Init, Sample, Source, Trainer};
-use gmmrs_core::{Gmm, OwnedData, Result, Stats};
+use gmmrs_core::Gmm;
+use gmmrs_core::train::{History, Init, Source, Trainer};
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
 
-use crate::bridge::{DataArg, Object, OrRaise, carry, run};
-use crate::estimate::{Repairs, RuleArg, repairs};
+use crate::bridge::{Object, OrRaise, carry, run};
+use crate::estimate::{ModelArg, Repairs, RuleArg, check_floors, repairs};
 use crate::model::{PyGmm, StructureArg};
-use crate::stats::{PyStats, totals};
+use crate::passes::with_source;
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(check_settings, module)?)?;
     module.add_function(wrap_pyfunction!(fit, module)?)
 }
 
 #[derive(FromPyObject)]
 enum InitArg {
     Method(String),
-    Model(PyGmm),
+    Model(ModelArg),
 }
 
-/// A `gmmrs.trainer._Settings`.
+/// What a `gmmrs.training.settings.Settings` has beyond its `UpdateRule`.
 #[derive(FromPyObject)]
-pub struct SettingsArg {
-    n_components: Vec<usize>,
-    structure: StructureArg,
+struct SettingsArg {
+    sizes: Vec<usize>,
     init: InitArg,
-    rule: RuleArg,
     max_iter: usize,
     tol: Option<f64>,
-    accelerate: bool,
-    search: bool,
+    accelerates: bool,
+    searches: bool,
     restarts: usize,
-    seed: u64,
 }
 
-impl SettingsArg {
-    pub fn parse(self) -> PyResult<Trainer> {
-        let Self { n_components, max_iter, tol, accelerate, search, restarts, seed, .. } = self;
-        let init = match self.init {
-            InitArg::Method(name) => Init::parse(&name).or_raise()?,
-            InitArg::Model(model) => Init::Model(model.0),
-        };
-        let (structure, rule) = (self.structure.parse()?, self.rule.parse()?);
-        Ok(Trainer {
-            n_components,
-            structure,
-            init,
-            rule,
-            max_iter,
-            tol,
-            accelerate,
-            search,
-            restarts,
-            seed,
-            saved: Vec::new(),
-        })
-    }
-}
-
-/// Rows that only Python can reach: a `gmmrs._core.Callbacks`.
-struct Callbacks {
-    object: Py<PyAny>,
-    n_features: usize,
-}
-
-impl Callbacks {
-    fn call<R>(&self, call: impl FnOnce(&Object) -> PyResult<R>) -> Result<R> {
-        Python::attach(|py| call(self.object.bind(py))).map_err(carry)
-    }
-}
-
-impl Source for Callbacks {
-    fn n_features(&self) -> usize {
-        self.n_features
-    }
-
-    fn accumulate(&self, model: &Gmm) -> Result<Stats> {
-        self.call(|object| {
-            let stats = object.call_method1("accumulate", (PyGmm(model.clone()),))?;
-            Ok(stats.cast::<PyStats>()?.get().0.clone())
-        })
-    }
-
-    fn score(&self, model: &Gmm) -> Result<Totals> {
-        self.call(|object| {
-            object.call_method1("totals", (PyGmm(model.clone()),))?.extract().map(totals)
-        })
-    }
-
-    fn sample(&self, size: usize, seed: u64) -> Result<Sample<'_>> {
-        self.call(|object| copied(object.call_method1("sample", (size, seed))?)).map(Sample::Drawn)
-    }
-
-    fn least_likely(&self, model: &Gmm, limit: f64, n: usize) -> Result<OwnedData> {
-        self.call(|object| {
-            copied(object.call_method1("least_likely", (PyGmm(model.clone()), limit, n))?)
-        })
-    }
-
-    fn n_rows(&self) -> Result<usize> {
-        self.call(|object| object.getattr("n_weighted")?.extract())
-    }
-}
-
-fn copied(data: Object) -> PyResult<OwnedData> {
-    let data: DataArg = data.extract()?;
-    let data = data.view()?;
-    Ok(data.select(&(0..data.rows.count()).collect::<Vec<_>>()))
-}
-
-/// Calls `job` with rows in memory, given as a (rows, weights) pair, or with [`Callbacks`].
-fn with_source<R>(
-    object: &Object,
-    job: impl FnOnce(&(dyn Source + Sync)) -> PyResult<R>,
-) -> PyResult<R> {
-    if object.is_instance_of::<PyTuple>() {
-        return job(&object.extract::<DataArg>()?.view()?);
-    }
-    let parts = 1 + usize::from(object.getattr("is_complex")?.is_truthy()?);
-    job(&Callbacks {
-        n_features: parts * object.getattr("n_features")?.extract::<usize>()?,
-        object: object.clone().unbind(),
+/// The core's trainer for a `Settings`. The structure and the seed may differ from fit to fit.
+pub fn trainer(settings: &Object, structure: StructureArg, seed: u64) -> PyResult<Trainer> {
+    let rule: RuleArg = settings.extract()?;
+    let settings: SettingsArg = settings.extract()?;
+    let init = match settings.init {
+        InitArg::Method(name) => Init::parse(&name).or_raise()?,
+        InitArg::Model(model) => Init::Model(model.native.0),
+    };
+    Ok(Trainer {
+        n_components: settings.sizes,
+        structure: structure.parse()?,
+        init,
+        rule: rule.parse()?,
+        max_iter: settings.max_iter,
+        tol: settings.tol,
+        accelerate: settings.accelerates,
+        search: settings.searches,
+        restarts: settings.restarts,
+        seed,
+        saved: Vec::new(),
     })
 }
 
-/// The fields of a `gmmrs.History`.
-type Fields = (Vec<f64>, Vec<f64>, bool, Repairs, usize, Vec<(usize, f64)>);
-
-fn fields(history: History) -> Fields {
-    let History { log_likelihood, valid_log_likelihood, converged, report, moves, bic } = history;
-    (log_likelihood, valid_log_likelihood, converged, repairs(report), moves, bic)
+/// Raises whatever a fit would raise about the settings alone.
+#[pyfunction]
+fn check_settings(settings: Object, structure: StructureArg) -> PyResult<()> {
+    let trainer = trainer(&settings, structure, 0)?;
+    let largest = *trainer.n_components.last().expect("there is a size");
+    check_floors(&trainer.rule.floors, largest)
 }
 
-fn history(
-    (log_likelihood, valid_log_likelihood, converged, repairs, moves, bic): Fields,
-) -> History {
-    let (starved, removed, floored) = repairs;
-    History {
-        log_likelihood,
-        valid_log_likelihood,
-        converged,
-        report: Report { starved, removed, floored },
-        moves,
-        bic,
+/// The fields of a `gmmrs.History` that the core fills, as a dict.
+#[derive(FromPyObject, IntoPyObject)]
+#[pyo3(from_item_all)]
+struct HistoryFields {
+    log_likelihood: Vec<f64>,
+    valid_log_likelihood: Vec<f64>,
+    converged: bool,
+    repairs: Repairs,
+    moves: usize,
+    bic: Vec<(usize, f64)>,
+}
+
+impl From<History> for HistoryFields {
+    fn from(history: History) -> Self {
+        Self {
+            log_likelihood: history.log_likelihood,
+            valid_log_likelihood: history.valid_log_likelihood,
+            converged: history.converged,
+            repairs: repairs(history.report),
+            moves: history.moves,
+            bic: history.bic,
+        }
+    }
+}
+
+impl From<HistoryFields> for History {
+    fn from(fields: HistoryFields) -> Self {
+        Self {
+            log_likelihood: fields.log_likelihood,
+            valid_log_likelihood: fields.valid_log_likelihood,
+            converged: fields.converged,
+            report: fields.repairs.into(),
+            moves: fields.moves,
+            bic: fields.bic,
+        }
     }
 }
 
 #[pyfunction]
+#[pyo3(signature = (settings, *, structure, seed, source, valid, observer, saved))]
 fn fit(
-    py: Python,
-    settings: SettingsArg,
+    settings: Object,
+    structure: StructureArg,
+    seed: u64,
     source: Object,
     valid: Option<Object>,
     observer: Option<Py<PyAny>>,
-    saved: Vec<(PyGmm, Fields)>,
-) -> PyResult<(PyGmm, Fields)> {
-    let saved = saved.into_iter().map(|(model, fields)| (model.0, history(fields))).collect();
-    let trainer = Trainer { saved, ..settings.parse()? };
+    saved: Vec<(PyGmm, HistoryFields)>,
+) -> PyResult<(PyGmm, HistoryFields)> {
+    let py = settings.py();
+    let mut trainer = trainer(&settings, structure, seed)?;
+    trainer.saved = saved.into_iter().map(|(model, fields)| (model.0, fields.into())).collect();
     let mut observe = |history: &History, model: &Gmm| {
         let Some(observer) = &observer else { return Ok(false) };
-        let arguments = (PyGmm(model.clone()), fields(history.clone()));
+        let arguments = (PyGmm(model.clone()), HistoryFields::from(history.clone()));
         Python::attach(|py| observer.call1(py, arguments)?.is_truthy(py)).map_err(carry)
     };
     let (model, history) = with_source(&source, |source| {
@@ -174,5 +129,5 @@ fn fit(
             None => fit(None),
         }
     })?;
-    Ok((PyGmm(model), fields(history)))
+    Ok((PyGmm(model), history.into()))
 }

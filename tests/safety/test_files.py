@@ -40,13 +40,22 @@ def test_the_native_format_keeps_structure_and_history(tmp_path):
     assert (copy.blocks, copy.history) == (gmm.blocks, gmm.history)
 
 
+def but_history(fields):
+    """A history has had names since version 2; test_old_releases.py follows its migration."""
+    return {
+        name: but_history(value) if isinstance(value, dict) else value
+        for name, value in fields.items()
+        if name != "history"
+    }
+
+
 @pytest.mark.parametrize("kind", native.KINDS)
 def test_version_1_files_open_whole(kind):
     path = FIXTURES / "version-1" / f"{kind}.gmm"
     value, (_, stored) = load(path), native.decode_record(path.read_bytes())
     _, again = native.decode_record(encode(value))
     assert type(value).__name__ == kind and stored.arrays
-    assert stored.fields.items() <= again.fields.items()
+    assert but_history(stored.fields).items() <= but_history(again.fields).items()
     for name, array in stored.arrays.items():
         assert_array_equal(again.arrays[name], array)
 

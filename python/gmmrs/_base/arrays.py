@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .errors import RowError
+from .records import public
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Doubles: TypeAlias = NDArray[np.float64]
@@ -93,6 +94,7 @@ def as_indices(values: ArrayLike, name: str) -> Indices:
     return np.require(array, np.int64, ["C", "A"])
 
 
+@public
 class Ragged(NamedTuple):
     """Lists of different lengths: row i has `components[offsets[i]:offsets[i + 1]]`."""
 

@@ -1,12 +1,15 @@
-"""The exception and the warning that gmmrs adds to Python's own."""
+"""The exceptions and the warning that gmmrs adds to Python's own."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+
+from .records import public
 
 # What bad input or a bad environment raises. A command reports these without a traceback.
 EXPECTED = (ValueError, OSError, MemoryError, ImportError)
 
 
+@public
 class RowError(ValueError):
     """A row that cannot be used. `row` counts from 0, and `fault` finishes the sentence."""
 
@@ -18,6 +21,12 @@ class RowError(ValueError):
         return f"row {self.row}{self.fault}"
 
 
+@public
+class CollapseError(ValueError):
+    """An update left a component with no spread, and no floor was there to hold it."""
+
+
+@public
 class FitWarning(UserWarning):
     """A fit gave a valid model that may not be the one you wanted."""
 

@@ -11,7 +11,7 @@ import safetensors.numpy
 
 from .._base.records import Record
 
-VERSION = 1
+VERSION = 2
 # Public classes that a file may name.
 KINDS = (
     "DiagGmm",

@@ -1,5 +1,7 @@
 """The mixtures, their statistics, and the update that leads from one to the next."""
 
-# Pickles from 0.1.0 look for these two here.
-from .gmm import DiagGmm as DiagGmm
-from .gmm import FullGmm as FullGmm
+# Importing each class registers it with `Gmm`. Pickles from 0.1.0 look for two of them here.
+from .complex import ComplexGmm
+from .gmm import DiagGmm, FullGmm
+
+__all__ = ["ComplexGmm", "DiagGmm", "FullGmm"]

@@ -4,20 +4,26 @@ Such a Gaussian in D dimensions is a real one in 2D, with each number's two part
 NumPy stores them. Its covariance C = A + iB becomes 2 x 2 blocks [[A, −B], [B, A]] / 2.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._base.arrays import Complexes, Doubles, Floats, as_complex, as_rows, frozen, is_lazy, paired
-from .gmm import Gmm, build, normalised
+from .._base.arrays import Complexes, Doubles, Floats, as_complex, as_rows, frozen, paired
+from .building import build, normalised
+from .gmm import Gmm
+
+if TYPE_CHECKING:
+    from ..data.dataset import DataLike
 
 _TIMES_I = np.array([[0, -1], [1, 0]])
 
 
-class ComplexGmm(Gmm):
+class ComplexGmm(Gmm, holds="complex"):
     """A mixture of densities exp(−(z − μ)ᴴ C⁻¹ (z − μ)) / det(πC), with complex means (K, D).
 
     `covariances` are Hermitian matrices (K, D, D), or real variances (K, D). The methods are those
@@ -51,18 +57,18 @@ class ComplexGmm(Gmm):
         else:
             real = np.repeat(spreads.real, 2, axis=1)
         kind = covariance or ("full" if spreads.ndim == 3 else "diag")
-        native = build(f"complex {kind}", None, weights, paired(centres), real / 2)
+        native = build(kind, None, weights, paired(centres), real / 2, is_complex=True)
         self._adopt(normalised(native), feature_names, None)
 
     @property
     def means(self) -> Complexes:  # type: ignore[override]
         """Shape (K, D)."""
-        return self._parameters[1].view(np.complex128)
+        return self._parameters.means.view(np.complex128)
 
     @property
     def covariances(self) -> Complexes:
         """E[(z − μ)(z − μ)ᴴ], of shape (K, D, D)."""
-        real = self._parameters[2]
+        real = self._parameters.covariances
         if real.ndim == 2:
             return frozen((self.variances[:, None] * np.eye(self.n_features)).astype(np.complex128))
         return frozen(2 * (real[:, ::2, ::2] + 1j * real[:, 1::2, ::2]))
@@ -70,7 +76,7 @@ class ComplexGmm(Gmm):
     @property
     def variances(self) -> Doubles:
         """E|z − μ|², of shape (K, D)."""
-        real = self._parameters[2]
+        real = self._parameters.covariances
         return frozen(2 * (real if real.ndim == 2 else np.diagonal(real, 0, 1, 2))[:, ::2])
 
     def _rows(self, x: ArrayLike, width: int | None = None) -> Floats:
@@ -90,6 +96,6 @@ class ComplexGmm(Gmm):
             )
         return [2 * column + part for column in columns for part in (0, 1)]
 
-    def mahalanobis(self, x: ArrayLike) -> Floats:
+    def mahalanobis(self, x: DataLike) -> Floats:
         """√((z − μ)ᴴ C⁻¹ (z − μ)) of each row and component: (N, K)."""
-        return super().mahalanobis(x) * (1.0 if is_lazy(x) else math.sqrt(0.5))
+        return super().mahalanobis(x) * math.sqrt(0.5)

@@ -1,11 +1,18 @@
-"""What a fit or an update did."""
+"""What a fit or an update did.
+
+To add a field, give it a default here, and put it in the record of the same name in `src/` if the
+core fills it. Files and pickles follow by name.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from .._base.records import NamedFields, from_plain, public
 
+
+@public
 @dataclass(frozen=True)
-class Repairs:
+class Repairs(NamedFields):
     """What an update had to repair. Components are numbered as in the model before it."""
 
     starved: list[int] = field(default_factory=list)
@@ -15,13 +22,14 @@ class Repairs:
     """For each component that met a floor, in how many variances or eigenvalues."""
 
     @classmethod
-    def _from_fields(cls, fields: Any) -> Self:
-        starved, removed, floored = fields
-        return cls(list(starved), list(removed), dict(floored))
+    def _from_fields(cls, fields: dict[str, Any]) -> Self:
+        repairs: Self = from_plain(cls, fields)
+        return repairs
 
 
+@public
 @dataclass(frozen=True)
-class History:
+class History(NamedFields):
     """The course of a fit."""
 
     log_likelihood: list[float] = field(default_factory=list)
@@ -36,6 +44,8 @@ class History:
     """Split-and-merge moves that were kept."""
     bic: dict[int, float] = field(default_factory=dict)
     """The BIC of each number of components, if a range was given."""
+    doubts: list[str] = field(default_factory=list)
+    """What the fit warned of, apart from running out of iterations."""
 
     @property
     def n_iter(self) -> int:
@@ -48,17 +58,14 @@ class History:
     @classmethod
     def _from_fields(cls, fields: Any) -> Self:
         """From the plain values that the core returns and that files hold."""
-        curve, valid, converged, repairs, moves, bic = fields
-        return cls(
-            [float(value) for value in curve],
-            [float(value) for value in valid],
-            bool(converged),
-            Repairs._from_fields(repairs),
-            int(moves),
-            {int(k): float(value) for k, value in bic},
-        )
+        named = fields if isinstance(fields, dict) else _from_version_1(fields)
+        history: Self = from_plain(cls, named)
+        return history
 
-    def _fields(self) -> tuple[Any, ...]:
-        repairs = (self.repairs.starved, self.repairs.removed, list(self.repairs.floored.items()))
-        curves = [self.log_likelihood, self.valid_log_likelihood]
-        return (*curves, self.converged, repairs, self.moves, list(self.bic.items()))
+
+def _from_version_1(values: Any) -> dict[str, Any]:
+    """Files of format version 1, and pickles from 0.1.0, hold the fields by position."""
+    names = ("log_likelihood", "valid_log_likelihood", "converged", "repairs", "moves", "bic")
+    named = dict(zip(names, values, strict=True))
+    named["repairs"] = dict(zip(("starved", "removed", "floored"), named["repairs"], strict=True))
+    return named

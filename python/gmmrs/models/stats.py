@@ -1,7 +1,9 @@
 """Sufficient statistics: all that an update needs to know about the rows."""
 
+from __future__ import annotations
+
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,9 +20,7 @@ from .._base.arrays import (
     frozen,
 )
 from .._base.records import Record, Saveable
-
-if TYPE_CHECKING:
-    from .gmm import Gmm
+from .mixture import Mixture
 
 
 class Stats(Saveable):
@@ -74,14 +74,14 @@ class Stats(Saveable):
             )
 
     @classmethod
-    def empty(cls, gmm: "Gmm") -> Self:
+    def empty(cls, gmm: Mixture) -> Self:
         """The statistics of no rows."""
         return cls._wrap(_core.Stats.empty(gmm._native))
 
     @classmethod
     def from_posteriors(
         cls,
-        gmm: "Gmm",
+        gmm: Mixture,
         x: ArrayLike,
         selection: SelectionLike,
         posteriors: ArrayLike | None = None,

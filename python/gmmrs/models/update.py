@@ -1,26 +1,29 @@
 """The M-step's settings. Maximum likelihood, MAP, and Kaldi's and SPTK's rules are all these."""
 
+from __future__ import annotations
+
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from numpy.typing import ArrayLike
 
 from .. import _core
 from .._base.arrays import as_doubles
+from .._base.records import public
+from .._base.settings import Checked
 from .history import Repairs
+from .mixture import Mixture
 from .stats import Stats
 
-if TYPE_CHECKING:
-    from .gmm import Gmm
-
-Model = TypeVar("Model", bound="Gmm")
+Model = TypeVar("Model", bound=Mixture)
 
 
+@public
 @dataclass(frozen=True)
-class Prior:
+class Prior(Checked):
     """What a MAP update leans towards, and how hard. Give one kind of strength."""
 
-    model: "Gmm | None" = None
+    model: Mixture | None = None
     """By default, the model that is updated or that a fit starts from."""
     _: KW_ONLY
     relevance: float | None = None
@@ -33,13 +36,18 @@ class Prior:
     variance_tau: float = 0.0
 
     def __post_init__(self) -> None:
+        if not isinstance(self.model, Mixture | None):
+            raise ValueError(f"a prior's first argument is a model, not {self.model!r}")
+        self._convert_numbers()
         taus = any((self.weight_tau, self.mean_tau, self.variance_tau))
         if (self.relevance is not None) + (self.alpha is not None) + taus > 1:
             raise ValueError("a prior takes one of relevance, alpha and the taus, not several")
+        _core.check_prior(self)
 
 
+@public
 @dataclass(frozen=True, kw_only=True)
-class UpdateRule:
+class UpdateRule(Checked):
     """How statistics become the next model. Covariances have a relative floor by default."""
 
     update: str = "wmv"
@@ -60,11 +68,16 @@ class UpdateRule:
     lift_weights: bool = False
     """Lifts a starved weight to `min_weight` and leaves the sum above 1, as Kaldi does."""
 
-    @property
-    def _variance_floors(self) -> list[float] | None:
-        if self.variance_floor is None:
-            return None
-        return list(as_doubles(self.variance_floor, "variance_floor", 0, 1).flat)
+    def __post_init__(self) -> None:
+        if not isinstance(self.update, str):
+            raise ValueError(f"update takes the letters w, m and v, not {self.update!r}")
+        if not isinstance(self.prior, Prior | None):
+            raise ValueError(f"prior must be a Prior, not {self.prior!r}")
+        if self.variance_floor is not None:
+            floors = as_doubles(self.variance_floor, "variance_floor", 0, 1)
+            self._set("variance_floor", tuple(floors.tolist()) if floors.ndim else float(floors))
+        self._convert_numbers()
+        _core.check_rule(self)
 
     def apply(self, gmm: Model, stats: Stats) -> tuple[Model, Repairs]:
         """The next model, of the same structure, and what had to be repaired."""

@@ -12,7 +12,7 @@ from sklearn.utils.validation import _check_sample_weight, check_is_fitted, vali
 
 from .._base.arrays import Data, Doubles, Floats, Indices, as_data
 from ..models.gmm import DiagGmm, FullGmm, Gmm
-from ..training.online import Stream
+from ..training.online import OnlineState
 from . import attributes, fitting
 from .attributes import Mirror
 
@@ -47,7 +47,7 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         "reg_covar": [*_CONSTRAINTS["reg_covar"], StrOptions({"auto"})],
     }
     _mirror: Mirror | None = None
-    _stream = Stream()
+    _stream = OnlineState()
 
     def __init__(
         self,
@@ -94,7 +94,7 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         estimator.n_features_in_ = gmm.n_features
         if gmm.feature_names is not None:
             estimator.feature_names_in_ = np.array(gmm.feature_names, object)
-        estimator._adopt(Stream(plain), _FLOATS[0])
+        estimator._adopt(OnlineState(plain), _FLOATS[0])
         return estimator
 
     @property
@@ -105,7 +105,7 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         mirror = attributes.refreshed(self._mirror, self.covariance_type, vars(self))
         if mirror is not self._mirror:
             # The running statistics belong to the parameters that have just been replaced.
-            self._mirror, self._stream = mirror, Stream(mirror.model)
+            self._mirror, self._stream = mirror, OnlineState(mirror.model)
         return mirror.model
 
     def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
@@ -131,11 +131,13 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
         else:
             data = self._training_data(X, sample_weight, least=1)
         given = (self.weights_init, self.means_init, self.precisions_init)
-        stream = self._stream if hasattr(self, "means_") else Stream()
+        stream = self._stream if hasattr(self, "means_") else OnlineState()
         if stream.model is None and all(part is not None for part in given):
-            stream = Stream(fitting.first_model(self, data, seed=0))
+            stream = OnlineState(fitting.first_model(self, data, seed=0))
         trainer = fitting.make_trainer(self)
-        stream = stream.after(trainer, lambda *early: fitting.best_fit(self, early), *data)
+        stream = stream._after(
+            trainer.settings, lambda *early: fitting.best_fit(self, early), *data, 0.7
+        )
         self._adopt(stream, data[0].dtype)
         return self
 
@@ -201,7 +203,7 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
             resumed = fitting.Resumed(self._continued_model(), [float(value) for value in curve])
         data = self._training_data(X, sample_weight, least=2)
         gmm = fitting.best_fit(self, data, resumed)
-        self._adopt(Stream(gmm, seen=fitting.totals(data)), data[0].dtype)
+        self._adopt(OnlineState(gmm, seen=fitting.totals(data)), data[0].dtype)
         fitting.warn_about(self, gmm)
         return data[0]
 
@@ -234,7 +236,7 @@ class GaussianMixture(mixture.GaussianMixture):  # type: ignore[misc]
             X = validate_data(self, X, dtype=_FLOATS, reset=False, ensure_all_finite=False)
         return X  # type: ignore[no-any-return]
 
-    def _adopt(self, stream: Stream, dtype: np.dtype[Any]) -> None:
+    def _adopt(self, stream: OnlineState, dtype: np.dtype[Any]) -> None:
         """Sets the fitted attributes from the stream's model."""
         assert stream.model is not None
         history = fitting.history_of(stream.model)

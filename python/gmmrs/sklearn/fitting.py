@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,9 +12,11 @@ from sklearn.utils import check_random_state
 
 from .. import _core
 from .._base.arrays import Data
+from .._base.errors import CollapseError
 from ..models.gmm import Gmm, build
 from ..models.history import History
-from ..training.trainer import Callback, Trainer
+from ..training.settings import Callback
+from ..training.trainer import Trainer
 from .attributes import covariances_from_precisions, expanded
 
 # Programs filter on these two messages, so they are scikit-learn's own.
@@ -27,13 +29,6 @@ _COLLAPSED = (
     "covariance (for instance caused by singleton or collapsed samples). Try to decrease the "
     "number of components, increase reg_covar, or scale the input data."
 )
-
-
-class _SilentTrainer(Trainer):
-    """Leaves the warnings to `warn_about`, since only the best of several fits deserves them."""
-
-    def _doubts(self, *_: Any) -> Iterator[str]:
-        return iter(())
 
 
 class Resumed(NamedTuple):
@@ -51,11 +46,12 @@ def make_trainer(estimator: Any, start: Gmm | None = None, **settings: Any) -> T
         "reg_covar": _number(estimator.reg_covar),
         **settings,
     }
-    return _SilentTrainer(
+    return Trainer(
         estimator.n_components if start is None else None,
         estimator.covariance_type,
         init="kmeans++" if start is None else start,
         progress=False,
+        warn=False,
         **given,
     )
 
@@ -68,9 +64,7 @@ def best_fit(estimator: Any, data: Data, resumed: Resumed | None = None) -> Gmm:
         estimator._print_verbose_msg_init_beg(attempt)
         try:
             gmm = _one_fit(estimator, data, resumed, draw_seed(random))
-        except ValueError as error:
-            if "the update failed" not in str(error):
-                raise
+        except CollapseError as error:
             raise ValueError(f'{_COLLAPSED} reg_covar="auto" avoids this.') from error
         if estimator.max_iter > 0:
             estimator._print_verbose_msg_init_end(lower_bound(gmm), history_of(gmm).converged)
@@ -82,7 +76,7 @@ def best_fit(estimator: Any, data: Data, resumed: Resumed | None = None) -> Gmm:
 
 def warn_about(estimator: Any, gmm: Gmm) -> None:
     history = history_of(gmm)
-    messages = list(Trainer._doubts(make_trainer(estimator), gmm, replace(history, converged=True)))
+    messages = list(history.doubts)
     if not history.converged and estimator.max_iter > 0:
         messages.append(_NOT_CONVERGED)
     for message in messages:
@@ -142,7 +136,15 @@ def first_model(estimator: Any, data: Data, seed: int) -> Gmm | None:
         drawn = (
             trainer.fit(*data)
             if estimator.init_params == "kmeans"
-            else Gmm._wrap(_core.rough_start(trainer._settings, estimator.init_params, data))
+            else Gmm._wrap(
+                _core.rough_start(
+                    trainer.settings,
+                    trainer.settings.structure(None),
+                    seed,
+                    estimator.init_params,
+                    data,
+                )
+            )
         )
         pairs = zip(given, drawn._parameters, strict=True)
         given = [own if part is None else part for part, own in pairs]

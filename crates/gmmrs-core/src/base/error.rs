@@ -21,6 +21,13 @@ pub enum Error {
     #[error("the covariance of component {component} is not positive definite")]
     NotPositiveDefinite { component: usize },
 
+    /// An update gave parameters that make no model, for the reason inside.
+    #[error(
+        "the update failed: {0}. A component has collapsed or a column is constant; raise the \
+         floor or reg_covar, leave them at their defaults, or use fewer components"
+    )]
+    Collapsed(Box<Error>),
+
     /// Raised by the caller's own code: a data source, a callback or an interrupt check.
     #[error(transparent)]
     External(Box<dyn std::error::Error + Send + Sync>),

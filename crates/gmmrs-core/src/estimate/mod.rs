@@ -100,13 +100,13 @@ impl UpdateRule {
 
         let mut report = Report { starved, floored, removed: Vec::new() };
         let components = self.settle_weights(estimates, &mut report);
-        let next = Gmm::from_components(model.structure().clone(), &components).map_err(|error| match error {
-            Error::External(_) => error,
-            _ => Error::Invalid(format!(
-                "the update failed: {error}. A component has collapsed or a column is constant; \
-                 raise the floor or reg_covar, leave them at their defaults, or use fewer components"
-            )),
-        })?;
+        let next =
+            Gmm::from_components(model.structure().clone(), &components).map_err(|error| {
+                match error {
+                    Error::External(_) => error,
+                    _ => Error::Collapsed(Box::new(error)),
+                }
+            })?;
         Ok((next, report))
     }
 
