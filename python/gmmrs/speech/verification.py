@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from .. import _core
 from .._base.arrays import Doubles, as_count, as_doubles, as_floats, frozen
 from .._base.errors import about, some
-from .._base.records import Record, Saveable
+from .._base.records import Record, Saveable, public
 from ..data.dataset import DataLike, Dataset
 from ..data.utterances import Named, batches, distinct, joined, named, names, packed
 from ..models.gmm import Gmm
@@ -24,6 +24,7 @@ _BATCH_VALUES = 1 << 19
 _LEAST_WEIGHT_RATIO = 1e-12
 
 
+@public
 class UtteranceStats(NamedTuple):
     occupancy: Doubles
     """Σ γ, of shape (utterances, K)."""

@@ -1,5 +1,7 @@
 """Vector quantisation by the Linde-Buzo-Gray algorithm."""
 
+from __future__ import annotations
+
 import math
 from typing import NamedTuple
 
@@ -8,8 +10,10 @@ from numpy.typing import ArrayLike
 
 from .. import _core
 from .._base.arrays import Doubles, Indices, as_count, as_doubles, as_rows
+from .._base.records import public
 
 
+@public
 class Codebook(NamedTuple):
     codewords: Doubles
     """Shape (size, D)."""
