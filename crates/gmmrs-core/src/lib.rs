@@ -8,6 +8,8 @@
 //! and each uses only those before it.
 
 mod base;
+#[cfg(test)]
+mod testing;
 
 pub mod estimate;
 pub mod kernel;

@@ -6,3 +6,4 @@ pub mod linalg;
 pub mod parallel;
 pub mod rows;
 pub mod simd;
+pub mod subset;

@@ -131,6 +131,7 @@ impl OwnedRows {
 pub struct Data<'a> {
     pub rows: Rows<'a>,
     weights: Option<&'a [f64]>,
+    labels: Option<&'a [i64]>,
 }
 
 impl<'a> Data<'a> {
@@ -146,7 +147,50 @@ impl<'a> Data<'a> {
                 "the weights are too large to add up; rescale them"
             );
         }
-        Ok(Self { rows, weights })
+        Ok(Self { rows, weights, labels: None })
+    }
+
+    /// Pins each row to the component that its label names. A label of −1 leaves the row free.
+    pub fn with_labels(self, labels: Option<&'a [i64]>) -> Result<Self> {
+        if let Some(labels) = labels {
+            let given = labels.len();
+            let count = self.rows.count();
+            ensure!(given == count, "there are {given} labels for {count} rows");
+        }
+        Ok(Self { labels, ..self })
+    }
+
+    pub fn labels(&self) -> Option<&'a [i64]> {
+        self.labels
+    }
+
+    /// The component that a row is pinned to.
+    pub fn label(&self, row: usize) -> Option<usize> {
+        usize::try_from(self.labels?[row]).ok()
+    }
+
+    /// Fails unless each label is −1, or one of so many components.
+    pub fn check_labels(&self, components: usize) -> Result<()> {
+        let labels = self.labels.unwrap_or_default();
+        let Some(row) = labels.iter().position(|label| !(-1..components as i64).contains(label))
+        else {
+            return Ok(());
+        };
+        let fault = format!(
+            " has label {}; a label is a component from 0 to {}, or -1 if it is unknown",
+            labels[row],
+            components - 1
+        );
+        Err(Error::Row { row, fault: RowFault::List(fault) })
+    }
+
+    /// Some consecutive rows, with what comes with them.
+    pub fn slice(self, range: Range<usize>) -> Self {
+        Self {
+            rows: self.rows.slice(range.clone()),
+            weights: self.weights.map(|weights| &weights[range.clone()]),
+            labels: self.labels.map(|labels| &labels[range]),
+        }
     }
 
     pub fn weights(&self) -> Option<&'a [f64]> {
@@ -175,16 +219,17 @@ impl<'a> Data<'a> {
         (sum(weights.len(), |i| weights[i]), weights.iter().filter(|&&w| w > 0.0).count())
     }
 
-    /// A contiguous copy of the given rows and their weights.
+    /// A contiguous copy of the given rows, with what comes with them.
     pub fn select(&self, indices: &[usize]) -> OwnedData {
         let weights = self.weights.map(|weights| indices.iter().map(|&i| weights[i]).collect());
-        OwnedData { rows: self.rows.select(indices), weights }
+        let labels = self.labels.map(|labels| indices.iter().map(|&i| labels[i]).collect());
+        OwnedData { rows: self.rows.select(indices), weights, labels }
     }
 }
 
 impl<'a> From<Rows<'a>> for Data<'a> {
     fn from(rows: Rows<'a>) -> Self {
-        Self { rows, weights: None }
+        Self { rows, weights: None, labels: None }
     }
 }
 
@@ -192,10 +237,15 @@ impl<'a> From<Rows<'a>> for Data<'a> {
 pub struct OwnedData {
     pub(crate) rows: OwnedRows,
     pub(crate) weights: Option<Vec<f64>>,
+    pub(crate) labels: Option<Vec<i64>>,
 }
 
 impl OwnedData {
     pub fn view(&self) -> Data<'_> {
-        Data { rows: self.rows.view(), weights: self.weights.as_deref() }
+        Data {
+            rows: self.rows.view(),
+            weights: self.weights.as_deref(),
+            labels: self.labels.as_deref(),
+        }
     }
 }

@@ -5,10 +5,11 @@ use std::ops::Range;
 use ndarray::Array2;
 
 use super::dense_sums::{self, DenseSums};
-use super::moments::Moments;
+use super::moments::{Moments, Sums};
 use super::sparse_sums::{self, Share};
 use super::transpose::Stage;
 use super::{list_lanes, positions_in_use};
+use crate::base::subset::Subset;
 use crate::linalg::{row, sum};
 use crate::simd::{Buffer, Lanes, Real, STRIP, padded, zeros};
 use crate::{Layout, Rows, vectorised};
@@ -19,7 +20,7 @@ pub struct Accumulator<'a, A> {
     layout: Layout,
     /// Values that `A` holds exactly.
     centres: &'a Array2<f64>,
-    block: Range<usize>,
+    block: Subset<'a>,
     stage: Stage<A>,
     origin: Buffer<A>,
     centre: Buffer<A>,
@@ -40,7 +41,7 @@ impl<'a, A: Real> Accumulator<'a, A> {
             rows,
             layout,
             centres,
-            block: 0..0,
+            block: (0..0).into(),
             stage: Stage::default(),
             origin: zeros(width),
             centre: zeros(width),
@@ -53,7 +54,7 @@ impl<'a, A: Real> Accumulator<'a, A> {
         }
     }
 
-    pub fn start_block(&mut self, block: Range<usize>) {
+    pub fn start_block(&mut self, block: Subset<'a>) {
         (self.block, self.by_row.1) = (block, false);
     }
 
@@ -65,7 +66,7 @@ impl<'a, A: Real> Accumulator<'a, A> {
         scales: &Lanes<A>,
         kept: &[u64],
     ) {
-        let (d, first_row) = (self.rows.width(), rows.start - self.block.start);
+        let (d, first_row) = (self.rows.width(), rows.start - self.block.get(0));
         let (crowded, queued) = (dense_sums::least_rows::<A>(self.layout, d), self.dense.count());
         self.shares.resize_with(table.len(), Vec::new);
         vectorised!(_ => for &k in positions_in_use(kept, &mut self.chosen) {
@@ -94,27 +95,28 @@ impl<'a, A: Real> Accumulator<'a, A> {
         self.dense.drain(self.layout, self.by_strip.as_chunks().0, self.centres, moments);
         let mut lists = std::mem::take(&mut self.shares);
         for (k, shares) in lists.iter_mut().enumerate().filter(|(_, shares)| !shares.is_empty()) {
-            self.add_shares(moments, k, shares);
+            self.add_shares(moments.component(k), k, shares);
             shares.clear();
         }
         self.shares = lists;
     }
 
-    /// Adds some rows of the block to component `k`.
-    pub fn add_shares(&mut self, moments: &mut Moments, k: usize, shares: &[Share<A>]) {
+    /// Adds some rows of the block to the `sums` of component `k`, and gives their total γ.
+    pub fn add_shares(&mut self, sums: Sums, k: usize, shares: &[Share<A>]) -> f64 {
         let (d, (rows, loaded)) = (self.rows.width(), &mut self.by_row);
         if !std::mem::replace(loaded, true) {
-            rows.resize(self.block.len() * self.origin.len(), A::zero());
-            self.stage.load_padded(&self.rows, self.block.clone(), &self.origin, rows);
+            rows.resize(rows.len().max(self.block.len() * self.origin.len()), A::zero());
+            self.stage.load_padded(&self.rows, self.block, &self.origin, rows);
         }
-        let sums = moments.component(k);
         vectorised!(simd => {
             self.centre.iter_mut().zip(row(self.centres, k)).for_each(|(slot, &c)| *slot = A::of(c));
-            *sums.occupancy += sum(shares.len(), |i| shares[i].gamma.wide());
+            let occupancy = sum(shares.len(), |i| shares[i].gamma.wide());
+            *sums.occupancy += occupancy;
             match self.layout {
                 Layout::Diagonal => sparse_sums::add_diagonal(simd, rows, d, &self.centre, shares, sums),
                 Layout::Full => sparse_sums::add_full(simd, rows, d, &self.centre, shares, sums, &mut self.batch),
             }
-        });
+            occupancy
+        })
     }
 }

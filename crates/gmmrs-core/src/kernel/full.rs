@@ -6,7 +6,7 @@
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::diagonal::VECTORS;
+use super::diagonal::{VECTORS, Wanted};
 use crate::simd::{Lanes, Real, STRIP, Vector, lanes, load, splat, store, with_constant};
 
 /// Rows of W in a panel. Twelve sums and three weights leave AVX2 one register for x.
@@ -118,12 +118,14 @@ fn multiply_panel<T: Real, S: Simd, const H: usize>(
 pub fn score<T: Real, S: Simd>(
     simd: S,
     strip: &[Lanes<T>],
+    wanted: Wanted,
     factors: &Factors<T>,
     constants: &[T],
     table: &mut [Lanes<T>],
 ) {
-    for (k, scores) in table.iter_mut().enumerate() {
-        for group in 0..STRIP / (VECTORS * lanes::<T, S>(simd)) {
+    let groups = wanted.rows.min(STRIP).div_ceil(VECTORS * lanes::<T, S>(simd));
+    for (k, scores) in wanted.components.iter().zip(table) {
+        for group in 0..groups {
             let mut sums = [splat(simd, T::zero()); VECTORS];
             factors.whiten(
                 simd,

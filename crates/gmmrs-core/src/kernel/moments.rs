@@ -2,6 +2,7 @@
 
 use ndarray::Array2;
 
+use crate::base::subset::Subset;
 use crate::linalg::add_scaled;
 use crate::{Layout, vectorised};
 
@@ -39,11 +40,20 @@ impl Moments {
         Sums { occupancy: &mut self.occupancy[k], first, second }
     }
 
-    pub fn add(&mut self, other: &Self) {
+    /// Appends a component with no rows, and gives its index.
+    pub fn push(&mut self) -> usize {
+        self.first.resize(self.first.len() + self.features, 0.0);
+        self.second.resize(self.second.len() + self.layout.size(self.features), 0.0);
+        self.occupancy.push(0.0);
+        self.occupancy.len() - 1
+    }
+
+    /// Adds each component of `other` to the one that `places` names.
+    pub fn add(&mut self, other: &Self, places: Subset) {
         let (d, size) = (self.features, self.layout.size(self.features));
         vectorised!(_ => for (k, &count) in other.occupancy.iter().enumerate() {
             if count != 0.0 {
-                let sums = self.component(k);
+                let sums = self.component(places.get(k));
                 *sums.occupancy += count;
                 add_scaled(sums.first, 1.0, &other.first[k * d..][..d]);
                 add_scaled(sums.second, 1.0, &other.second[k * size..][..size]);

@@ -17,7 +17,7 @@ macro_rules! for_vector_groups {
             $body
         } else {
             const $N: usize = 4;
-            for group in 0..STRIP / ($N * $len) {
+            for group in 0..$rows.min(STRIP).div_ceil($N * $len) {
                 let $first = group * $N;
                 $body
             }
@@ -60,6 +60,29 @@ pub fn position<T: Real>(table: &[Lanes<T>], top: &Lanes<T>, rows: usize) -> Lan
         }
     }));
     found
+}
+
+/// Rules out all but one component in each lane that has a slot, and makes its score the `top`.
+pub fn pin<T: Real>(
+    table: &mut [Lanes<T>],
+    slots: impl Iterator<Item = Option<usize>>,
+    top: &mut Lanes<T>,
+) {
+    let free = -T::one();
+    let mut pins = [free; STRIP];
+    for (lane, slot) in slots.enumerate() {
+        if let Some(slot) = slot {
+            pins[lane] = T::of(slot as f64);
+            top[lane] = table[slot][lane];
+        }
+    }
+    vectorised!(simd => for (slot, scores) in table.iter_mut().enumerate() {
+        for v in 0..STRIP / lanes::<T, _>(simd) {
+            let pins = load(simd, &pins, v);
+            let allowed = pins.simd_eq(free) | pins.simd_eq(T::of(slot as f64));
+            store(allowed.select(load(simd, scores, v), splat(simd, T::neg_infinity())), scores, v);
+        }
+    });
 }
 
 /// `scores − top` for a group of vectors, unless all of it is below `cutoff`.
@@ -121,9 +144,10 @@ pub fn exponentiate<T: Real>(
             };
             let (values, mut bits) = (exp::<T, _, N>(simd, gaps), 0);
             for v in 0..N {
-                let (keep, value) = (gaps[v].simd_ge(T::of(cutoff)), values[v]);
+                let keep = gaps[v].simd_ge(T::of(cutoff));
+                let value = keep.select(values[v], zero);
                 sums[v] += value;
-                store(keep.select(value, zero), scores, first + v);
+                store(value, scores, first + v);
                 bits |= keep.to_bitmask() << ((first + v) * lanes::<T, _>(simd));
             }
             *kept |= bits & in_use;

@@ -1,5 +1,6 @@
 //! The kernel that scores a whole strip, in the cheapest form that the covariances allow.
 
+use super::diagonal::Wanted;
 use super::full::Factors;
 use super::gaussians::Gaussians;
 use super::{diagonal, full};
@@ -62,12 +63,13 @@ impl<T: Real> StripKernel<T> {
         &self,
         strip: &[Lanes<T>],
         spare: &mut [Lanes<T>],
+        wanted: Wanted,
         constants: &[T],
         table: &mut [Lanes<T>],
     ) {
         vectorised!(simd => match self {
-            Self::Diagonal(terms) => diagonal::score(simd, strip, terms, constants, table),
-            Self::Full(factors) => full::score(simd, strip, factors, constants, table),
+            Self::Diagonal(terms) => diagonal::score(simd, strip, wanted, terms, constants, table),
+            Self::Full(factors) => full::score(simd, strip, wanted, factors, constants, table),
             Self::Shared { whitening, means, scales } => {
                 match whitening {
                     Whitening::Full(factor) => full::transform(simd, strip, factor, 0, spare),
@@ -77,7 +79,7 @@ impl<T: Real> StripKernel<T> {
                         }
                     }
                 }
-                diagonal::score_spherical(simd, spare, means, scales, constants, table);
+                diagonal::score_scaled(simd, spare, wanted, means, scales, constants, table);
             }
         });
     }

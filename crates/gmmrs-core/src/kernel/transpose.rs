@@ -1,12 +1,11 @@
 //! Moving values between rows as they are stored and strips, which hold one row in each lane.
 
-use std::ops::Range;
-
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 use ndarray::s;
 
-use crate::simd::{Lanes, Real, STRIP, Vector, lanes, load, splat, store, with_constant};
+use crate::base::subset::Subset;
+use crate::simd::{Lanes, Real, STRIP, Vector, lanes, load, padded, splat, store, with_constant};
 use crate::{Rows, vectorised, with_rows};
 
 /// Whole vectors are read from the last row, so this many values must follow it.
@@ -17,47 +16,92 @@ const SLACK: usize = 16;
 pub struct Stage<T>(Vec<T>);
 
 impl<T: Real> Stage<T> {
-    /// The values of the rows in `range`, then finite filler up to `capacity` rows and the slack.
-    fn values<'a>(&'a mut self, rows: &Rows<'a>, range: Range<usize>, capacity: usize) -> &'a [T] {
+    /// The values of the `chosen` rows, then finite filler up to `capacity` rows and the slack.
+    fn values<'a>(&'a mut self, rows: &Rows<'a>, chosen: Subset, capacity: usize) -> &'a [T] {
         let d = rows.width();
-        let (start, len) = (range.start * d, capacity * d + SLACK);
-        let in_place = T::borrow(rows).and_then(|all| all.get(start..start + len));
-        if let Some(values) = in_place.filter(|_| range.len() == capacity) {
+        let len = capacity * d + SLACK;
+        if let Subset::Run { start, .. } = chosen
+            && chosen.len() == capacity
+            && let Some(values) =
+                T::borrow(rows).and_then(|all| all.get(start * d..start * d + len))
+        {
             return values;
         }
-        self.0.resize(len, T::zero());
-        let used = range.len() * d;
-        with_rows!(rows, view => convert(view.slice(s![range, ..]), &mut self.0[..used]));
+        self.0.resize(self.0.len().max(len), T::zero());
+        let used = chosen.len() * d;
+        with_rows!(rows, view => match chosen {
+            Subset::Run { start, len } => convert(view.slice(s![start..start + len, ..]), &mut self.0[..used]),
+            Subset::Listed(indices) => vectorised!(simd => gather(simd, view.view(), indices, &mut self.0)),
+        });
         for filler in (used..capacity * d).step_by(d) {
             self.0.copy_within(..d, filler);
         }
-        &self.0
+        &self.0[..len]
     }
 
     /// Fills `strip`, one entry a column, with up to 64 rows less `centre`.
     ///
-    /// Spare lanes repeat the first row.
-    pub fn load_strip(
+    /// Spare lanes repeat the first row. For listed rows that holds only in the vectors in use.
+    pub fn load_strip<'a>(
         &mut self,
         rows: &Rows,
-        range: Range<usize>,
+        chosen: impl Into<Subset<'a>>,
         centre: &[T],
         strip: &mut [Lanes<T>],
     ) {
-        let values = self.values(rows, range, STRIP);
+        let chosen = chosen.into();
+        let capacity = match chosen {
+            Subset::Listed(indices) if strip.len() > 4 => padded::<T>(indices.len()),
+            _ => STRIP,
+        };
+        let values = self.values(rows, chosen, capacity);
         vectorised!(simd => match strip.len() {
             d @ 1..=4 => with_constant!(d, D in [1, 2, 3, 4] => {
                 transpose_narrow::<T, _, D>(simd, values, centre, strip)
             }),
-            _ => transpose_wide(simd, values, centre, strip),
+            _ => transpose_wide(simd, values, capacity, centre, strip),
         });
     }
 
     /// Fills `out` with rows less `centre`, each padded with zeros to the length of `centre`.
-    pub fn load_padded(&mut self, rows: &Rows, range: Range<usize>, centre: &[T], out: &mut [T]) {
-        let (d, count) = (rows.width(), range.len());
-        let values = self.values(rows, range, count);
-        vectorised!(simd => pad_rows(simd, values, d, centre, &mut out[..count * centre.len()]));
+    pub fn load_padded(&mut self, rows: &Rows, chosen: Subset, centre: &[T], out: &mut [T]) {
+        let values = self.values(rows, chosen, chosen.len());
+        let out = &mut out[..chosen.len() * centre.len()];
+        vectorised!(simd => pad_rows(simd, values, rows.width(), centre, out));
+    }
+}
+
+/// Copies the listed rows end to end into `out`, which has slack after them.
+#[simd]
+fn gather<X: Real, T: Real, S: Simd>(
+    _: S,
+    view: ndarray::ArrayView2<X>,
+    indices: &[u32],
+    out: &mut [T],
+) {
+    let d = view.ncols();
+    let whole = d.next_multiple_of(SLACK);
+    let all = view.as_slice().unwrap_or(&[]);
+    for (position, &index) in indices.iter().enumerate() {
+        let start = index as usize * d;
+        let out = &mut out[position * d..];
+        // Whole vectors spill into the next row, which then overwrites them.
+        if let Some(values) = all.get(start..start + whole) {
+            let pieces = out[..whole].as_chunks_mut::<SLACK>().0;
+            for (piece, values) in pieces.iter_mut().zip(values.as_chunks::<SLACK>().0) {
+                let mut converted = [T::zero(); SLACK];
+                for i in 0..SLACK {
+                    converted[i] = T::of(values[i].wide());
+                }
+                *piece = converted;
+                // Without this the compiler calls `memcpy`, or vectorises across the pieces.
+                std::hint::black_box(());
+            }
+        } else {
+            for (slot, x) in out.iter_mut().zip(view.row(index as usize)) {
+                *slot = T::of(x.wide());
+            }
+        }
     }
 }
 
@@ -116,9 +160,15 @@ fn transpose_narrow<T: Real, S: Simd, const D: usize>(
 }
 
 #[simd]
-fn transpose_wide<T: Real, S: Simd>(simd: S, values: &[T], centre: &[T], strip: &mut [Lanes<T>]) {
+fn transpose_wide<T: Real, S: Simd>(
+    simd: S,
+    values: &[T],
+    rows: usize,
+    centre: &[T],
+    strip: &mut [Lanes<T>],
+) {
     let (d, len) = (strip.len(), lanes::<T, S>(simd));
-    for v in 0..STRIP / len {
+    for v in 0..rows.min(STRIP) / len {
         for (block, columns) in strip.chunks_mut(len).enumerate() {
             let centre = load(simd, centre, block);
             let mut square = [centre; 16];

@@ -85,7 +85,7 @@ impl<'a, T: Real> Pass<'a, T> {
         let part = |(scorer, table): &mut (Scorer<T>, Buffer<T>), index: usize| {
             let table = table.as_chunks_mut().0;
             cut(index * chunk..count.min((index + 1) * chunk), STRIP).try_fold(0.0, |sum, rows| {
-                let top = scorer.score_strip(rows.clone(), self.need, table)?;
+                let top = scorer.score_for_sum(data, rows.clone(), table)?;
                 let scores = Scored { rows: rows.clone(), table, top }.log_likelihood();
                 Ok(sum + data.weighted_sum(rows, &scores))
             })
@@ -139,9 +139,10 @@ impl Gmm {
         Ok(())
     }
 
-    /// Σ weight × log-likelihood over all rows.
+    /// Σ weight × log-likelihood over all rows. A labelled row counts its own component alone.
     pub fn total_log_likelihood(&self, data: Data) -> Result<f64> {
-        in_precision!(self.gaussians(), data.rows, T => Pass::<T>::new(self, data.rows).needing(Need::sum::<T>()).total(data))
+        data.check_labels(self.n_components())?;
+        in_precision!(self.gaussians(), data.rows, T => Pass::<T>::new(self, data.rows).total(data))
     }
 
     /// ln w_k N(x | μ_k, Σ_k) of each row and component: (N, K).

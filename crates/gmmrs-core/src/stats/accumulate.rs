@@ -9,7 +9,6 @@ use crate::kernel::accumulator::Accumulator;
 use crate::kernel::moments::Moments;
 use crate::kernel::pairs::{ByComponent, Pair};
 use crate::kernel::scorer::Scorer;
-use crate::kernel::screen::Need;
 use crate::kernel::sparse_sums::Share;
 use crate::kernel::{chunk_rows, cut, softmax};
 use crate::model::SelectionScorer;
@@ -47,7 +46,7 @@ impl Job<'_> {
         let sum_chunk = |(own, accumulator): &mut (W, Accumulator<A>), index: usize| {
             let (mut moments, mut log_likelihood) = (Moments::zeros(self.layout, k, d), 0.0);
             for block in cut(index * chunk..count.min((index + 1) * chunk), self.block_rows) {
-                accumulator.start_block(block.clone());
+                accumulator.start_block(block.clone().into());
                 log_likelihood += add_block(own, block, accumulator, &mut moments)?;
                 parallel::poll_interrupt()?;
             }
@@ -57,7 +56,7 @@ impl Job<'_> {
         let merge = |(moments, sum): (Moments, f64)| {
             log_likelihood += sum;
             match &mut total {
-                Some(total) => total.add(&moments),
+                Some(total) => total.add(&moments, (0..k).into()),
                 None => total = Some(moments),
             }
         };
@@ -93,7 +92,7 @@ impl<'a, T: Real> Posteriors<'a, T> {
         accumulator: &mut Accumulator<A>,
     ) -> Result<f64> {
         let table = self.table.as_chunks_mut().0;
-        let top = self.scorer.score_strip(rows.clone(), Some(Need::sum::<T>()), table)?;
+        let top = self.scorer.score_for_sum(data, rows.clone(), table)?;
         let sums = softmax::exponentiate(table, &top, rows.len(), T::NEGLIGIBLE, &mut self.kept);
         let (scores, mut scales) = (softmax::log_total(&top, &sums), [A::zero(); STRIP]);
         let log_likelihood = vectorised!(_ => {
@@ -131,28 +130,33 @@ impl<A: Real> PairAdder<A> {
                 let row = pairs[position as usize].row;
                 Share { row, gamma: A::of(gamma(position as usize, row as usize)) }
             }));
-            accumulator.add_shares(moments, k, &self.shares);
+            accumulator.add_shares(moments.component(k), k, &self.shares);
         }
     }
 }
 
 /// A rough count of CPU cycles to add one row to one component.
-fn adding_cycles(layout: Layout, d: usize) -> f64 {
+pub(super) fn adding_cycles(layout: Layout, d: usize) -> f64 {
     8.0 + (d + layout.size(d)) as f64 / 8.0
 }
 
 impl Gmm {
     /// The statistics of the rows under this model, each shared among its listed components only
-    /// if there is a selection.
+    /// if there is a selection. A labelled row goes to its own component, and adds that one's score.
     pub fn accumulate(&self, data: Data, selection: Option<Selection>) -> Result<Stats> {
+        data.check_labels(self.n_components())?;
+        crate::ensure!(
+            selection.is_none() || data.labels().is_none(),
+            "give either labels or a selection, not both"
+        );
         self.gaussians().run(&data.rows, |single| {
             if !single {
                 return self.accumulate_in::<f64, f64>(data, selection);
             }
-            if rounding::may_sum_in_single(self, data)
+            if rounding::may_sum_in_single(self, data, rounding::EXACT)
                 && let Some(stats) =
                     crate::unless_invalid(self.accumulate_in::<f32, f32>(data, selection))?
-                && rounding::kept_their_digits(&stats)?
+                && rounding::kept_their_digits(&stats, rounding::EXACT)?
             {
                 return Ok(stats);
             }
@@ -239,5 +243,46 @@ impl Stats {
         );
         // No score has looked at the rows, so a fault in them shows only in the sums.
         stats.or_else(|error| data.rows.check_finite().and(Err(error)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{assert_same_stats, draw, random_model};
+    use crate::{Error, Rows};
+
+    #[test]
+    fn a_labelled_row_belongs_to_its_component_alone() {
+        for (layout, k, count) in
+            [(Layout::Diagonal, 300, 700), (Layout::Full, 5, 9), (Layout::Full, 40, 700)]
+        {
+            let model = random_model(layout, k, 20, 3.0);
+            let x = draw(&model, count);
+            let pinned = count / 3;
+            let mut labels: Vec<i64> = (0..count).map(|row| (row % k) as i64).collect();
+            labels[pinned..].fill(-1);
+            let free = Data::from(Rows::from(x.view()));
+            let data = free.with_labels(Some(&labels)).unwrap();
+
+            let lists = Selection::uniform(&labels[..pinned], 1).unwrap();
+            let mut expected = model.accumulate(free.slice(0..pinned), Some(lists)).unwrap();
+            expected.add(&model.accumulate(free.slice(pinned..count), None).unwrap()).unwrap();
+            let found = model.accumulate(data, None).unwrap();
+            assert_same_stats(&found, &expected, 1e-9);
+            for total in [found.totals.log_likelihood, model.total_log_likelihood(data).unwrap()] {
+                assert!((total / expected.totals.log_likelihood - 1.0).abs() < 1e-12);
+            }
+        }
+    }
+
+    #[test]
+    fn a_label_must_name_a_component() {
+        let model = random_model(Layout::Diagonal, 3, 2, 3.0);
+        let x = draw(&model, 3);
+        for labels in [[0, 3, 1], [-1, -2, 1]] {
+            let data = Data::from(Rows::from(x.view())).with_labels(Some(&labels)).unwrap();
+            assert!(matches!(model.accumulate(data, None), Err(Error::Row { row: 1, .. })));
+        }
     }
 }

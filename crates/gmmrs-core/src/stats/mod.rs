@@ -1,11 +1,17 @@
 //! Sufficient statistics: all that an update needs to know about the rows.
 
 mod accumulate;
+mod candidates;
+mod near;
+mod neighbours;
 mod rounding;
 
 use std::ops::Range;
 
 use ndarray::{Array2, Zip, s};
+
+pub use candidates::Candidates;
+pub use neighbours::Neighbour;
 
 use crate::linalg::{add_scaled, difference, first_where, row, row_mut};
 use crate::model::{check_size, contiguous};

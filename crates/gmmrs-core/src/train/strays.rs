@@ -65,5 +65,8 @@ pub fn with_strays(
         (Rows::F32(_), Rows::F32(_)) => OwnedRows::F32(rows.mapv(|value| value as f32)),
         _ => OwnedRows::F64(rows),
     };
-    Ok(Some((OwnedData { rows, weights: Some((0..total).map(weight).collect()) }, total - count)))
+    Ok(Some((
+        OwnedData { rows, weights: Some((0..total).map(weight).collect()), labels: None },
+        total - count,
+    )))
 }
