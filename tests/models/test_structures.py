@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from conftest import SPEECH
 
 import gmmrs
-from conftest import SPEECH
 from gmmrs import Stats, Trainer, UpdateRule
 
 TABLES = SPEECH.parent / "tables"
