@@ -42,8 +42,6 @@ def paths_in(data):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_new_pickle_names_public_paths_alone(name):
-    if name in ("estimator", "estimator-online"):
-        pytest.xfail("the estimator still pickles its mirror")
     value = old(name)
     data = pickle.dumps(value)
     assert type(pickle.loads(data)) is type(value)

@@ -7,6 +7,3 @@ require("sklearn", "sklearn")
 from .estimator import GaussianMixture, to_native  # noqa: E402
 
 __all__ = ["GaussianMixture", "to_native"]
-
-# Pickles name the public path, so that they outlive any change to this package's files.
-GaussianMixture.__module__ = __name__

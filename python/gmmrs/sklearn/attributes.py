@@ -1,19 +1,18 @@
 """Converting between a native model and scikit-learn's fitted attributes."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 from sklearn.exceptions import NotFittedError
 
-from .. import _core
 from .._base.arrays import Doubles, Floats, as_doubles
 from .._base.errors import about
-from ..models.gmm import DiagGmm, FullGmm, Gmm, build
+from ..models.gmm import DiagGmm, FullGmm, Gmm
 
-COVARIANCES, FACTORS = "covariances_", "precisions_cholesky_"
-WATCHED = ("weights_", "means_", COVARIANCES, FACTORS)
+COVARIANCES = "covariances_"
+FACTORS = "precisions_cholesky_"
 
 # Which of the axes of a native model's (K, D) or (K, D, D) scikit-learn keeps.
 _AXES = {"spherical": "k", "diag": "kd", "tied": "dd", "full": "kdd"}
@@ -47,72 +46,89 @@ def covariances_from_factors(factors: Floats) -> Doubles:
 
 
 def covariances_from_precisions(precisions: Doubles) -> Doubles:
-    return (
-        1 / precisions
-        if precisions.ndim == 2
-        else covariances_from_factors(np.linalg.cholesky(precisions))
-    )
+    if precisions.ndim == 2:
+        return 1 / precisions
+    return covariances_from_factors(np.linalg.cholesky(precisions))
+
+
+def best_source(attributes: Mapping[str, Any], preferred: Sequence[str] = ()) -> str:
+    """The attribute to take covariances from. scikit-learn scores with the factors alone."""
+    choices = (*preferred, FACTORS, COVARIANCES)
+    return next((name for name in choices if attributes.get(name) is not None), COVARIANCES)
+
+
+def require(attributes: Mapping[str, Any], names: Sequence[str]) -> None:
+    missing = [name for name in names if attributes.get(name) is None]
+    if missing:
+        raise NotFittedError(f"the estimator has no {' or '.join(missing)}; fit it or assign them")
 
 
 def read(kind: str, attributes: Mapping[str, Any], source: str) -> DiagGmm | FullGmm:
     """The model that the attributes describe, with its covariances taken from `source`."""
-    missing = [name for name in ("weights_", "means_", source) if attributes.get(name) is None]
-    if missing:
-        raise NotFittedError(f"the estimator has no {' or '.join(missing)}; fit it or assign them")
+    require(attributes, ("weights_", "means_", source))
     means = as_doubles(attributes["means_"], "means_", 2)
     spreads = expanded(kind, source, attributes[source], means.shape)
     with about(f"weights_, means_ and {source}"):
         covariances = covariances_from_factors(spreads) if source == FACTORS else spreads
-        native = build(kind, None, attributes["weights_"], means, covariances)
-    return Gmm._wrap(native, attributes.get("feature_names_in_"))
+        model = Gmm.from_parameters(attributes["weights_"], means, covariances, covariance=kind)
+    return model.with_feature_names(attributes.get("feature_names_in_"))
 
 
-def write(gmm: Gmm, dtype: np.dtype[Any]) -> tuple[_core.Gmm, dict[str, Floats]]:
-    """The attributes of `gmm`, and the model that they describe exactly.
+def write(gmm: DiagGmm | FullGmm, dtype: DTypeLike) -> tuple[DiagGmm | FullGmm, dict[str, Floats]]:
+    """The model that the attributes of `gmm` describe exactly, and those attributes.
 
     They are float32 if `dtype` is, unless that would damage the model, as it would one with tight
     clusters far from the origin or nearly singular covariances.
     """
-    single = _in_float32(gmm._native) if dtype == np.float32 else None
-    return single or (gmm._native, _attributes(gmm._native, np.float64))
+    single = _in_float32(gmm) if dtype == np.float32 else None
+    return single or (gmm, _attributes(gmm, np.float64))
 
 
-def _in_float32(exact: _core.Gmm) -> tuple[_core.Gmm, dict[str, Floats]] | None:
+def _in_float32(exact: DiagGmm | FullGmm) -> tuple[DiagGmm | FullGmm, dict[str, Floats]] | None:
     with np.errstate(over="ignore", under="ignore"):
-        parameters = (exact.weights(), exact.means(), exact.covariances())
-        weights, means, covariances = (p.astype(np.float32).astype(np.float64) for p in parameters)
         try:
-            rounded = _core.Gmm(exact.structure, weights, means, covariances)
+            rounded = Gmm.from_parameters(
+                exact.weights.astype(np.float32),
+                exact.means.astype(np.float32),
+                _spreads(exact).astype(np.float32),
+                covariance=exact.covariance,
+                history=exact.history,
+            )
         except ValueError:
             return None
         attributes = _attributes(rounded, np.float32)
-    before, after, shift = _factors(exact), _factors(rounded), means - parameters[1]
-    if exact.is_full:
-        shift = np.einsum("kd,kde->ke", shift, before)
-        before, after = (np.diagonal(factors, axis1=1, axis2=2) for factors in (before, after))
-    else:
-        shift *= before
-    damage = max(np.abs(shift).max(), np.abs(after / before - 1).max())
-    harmless = damage <= _ROUNDING and np.isfinite(attributes["precisions_"]).all()
+    harmless = _damage(exact, rounded) <= _ROUNDING and np.isfinite(attributes["precisions_"]).all()
     return (rounded, attributes) if harmless else None
 
 
-def _factors(native: _core.Gmm) -> Doubles:
-    """Upper triangular U, with U Uᵀ the inverse of each covariance."""
-    (k, d), whitening = native.shape, native.whitening()
-    return whitening.reshape(k, d, d).transpose(0, 2, 1) if native.is_full else whitening
+def _damage(exact: DiagGmm | FullGmm, rounded: DiagGmm | FullGmm) -> float:
+    """The largest change of a mean or a spread, in standard deviations."""
+    before = exact.precision_factors
+    after = rounded.precision_factors
+    shift = rounded.means - exact.means
+    if isinstance(exact, FullGmm):
+        shift = np.einsum("kd,kde->ke", shift, before)
+        before = np.diagonal(before, axis1=1, axis2=2)
+        after = np.diagonal(after, axis1=1, axis2=2)
+    else:
+        shift *= before
+    return float(max(np.abs(shift).max(), np.abs(after / before - 1).max()))
 
 
-def _attributes(native: _core.Gmm, dtype: type[np.floating[Any]]) -> dict[str, Floats]:
-    kept: Any = {"spherical": np.s_[:, 0], "tied": np.s_[0]}.get(native.structure[0], np.s_[:])
-    every = _factors(native)
-    factors = every[kept]
+def _spreads(gmm: DiagGmm | FullGmm) -> Doubles:
+    return gmm.covariances if isinstance(gmm, FullGmm) else gmm.variances
+
+
+def _attributes(gmm: DiagGmm | FullGmm, dtype: DTypeLike) -> dict[str, Floats]:
+    kept: Any = {"spherical": np.s_[:, 0], "tied": np.s_[0]}.get(gmm.covariance, np.s_[:])
+    factors = gmm.precision_factors[kept]
+    is_full = isinstance(gmm, FullGmm)
     values = {
-        "weights_": native.weights(),
-        "means_": native.means(),
-        COVARIANCES: native.covariances().reshape(every.shape)[kept],
+        "weights_": gmm.weights,
+        "means_": gmm.means,
+        COVARIANCES: _spreads(gmm)[kept],
         FACTORS: factors,
-        "precisions_": factors @ factors.swapaxes(-1, -2) if native.is_full else factors**2,
+        "precisions_": factors @ factors.swapaxes(-1, -2) if is_full else factors**2,
     }
     return {name: np.array(value, dtype, order="C") for name, value in values.items()}
 
@@ -150,25 +166,40 @@ class Mirror(NamedTuple):
     imprints: tuple[_Imprint | None, ...]
 
     @classmethod
-    def of(cls, model: DiagGmm | FullGmm, source: str, attributes: Mapping[str, Any]) -> "Mirror":
-        return cls(model, source, tuple(_imprint(attributes.get(name)) for name in WATCHED))
+    def of(
+        cls,
+        model: DiagGmm | FullGmm,
+        source: str,
+        watched: Sequence[str],
+        attributes: Mapping[str, Any],
+    ) -> Self:
+        return cls(model, source, tuple(_imprint(attributes.get(name)) for name in watched))
+
+    def plain(self) -> tuple[Any, ...]:
+        """For a pickle, which should name no private class."""
+        return self.model, self.source, [each and tuple(each) for each in self.imprints]
+
+    @classmethod
+    def from_plain(cls, values: tuple[Any, ...]) -> Self:
+        model, source, imprints = values
+        return cls(model, source, tuple(each and _Imprint(*each) for each in imprints))
 
 
-def refreshed(mirror: Mirror | None, kind: str, attributes: Mapping[str, Any]) -> Mirror:
-    """`mirror` itself, or a new one if a program has changed the attributes since.
+def stale_source(
+    mirror: Mirror | None, watched: Sequence[str], attributes: Mapping[str, Any]
+) -> str | None:
+    """Where to read the covariances from anew, or `None` if `mirror` still matches.
 
-    Of the covariances and the factors, the one that changed counts. If both did, the factors do,
-    because scikit-learn scores with those alone.
+    Of the covariances and the factors, the one that changed counts. If both did, the factors do.
     """
-    imprints = mirror.imprints if mirror else (None,) * len(WATCHED)
+    if mirror is None:
+        return best_source(attributes)
     changed = [
         name
-        for name, imprint in zip(WATCHED, imprints, strict=True)
+        for name, imprint in zip(watched, mirror.imprints, strict=True)
         if not _unchanged(attributes.get(name), imprint)
     ]
-    if mirror and not changed:
-        return mirror
+    if not changed:
+        return None
     preferred = [name for name in (FACTORS, COVARIANCES) if name in changed]
-    choices = [*preferred, *([mirror.source] if mirror else []), FACTORS, COVARIANCES]
-    source = next((name for name in choices if attributes.get(name) is not None), COVARIANCES)
-    return Mirror.of(read(kind, attributes, source), source, attributes)
+    return best_source(attributes, [*preferred, mirror.source])

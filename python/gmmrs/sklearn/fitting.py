@@ -11,10 +11,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from .. import _core
-from .._base.arrays import Data
+from .._base.arrays import Data, as_data
 from .._base.errors import CollapseError
 from ..models.gmm import Gmm, build
 from ..models.history import History
+from ..training.online import OnlineState
 from ..training.settings import Callback
 from ..training.trainer import Trainer
 from .attributes import covariances_from_precisions, expanded
@@ -56,6 +57,22 @@ def make_trainer(estimator: Any, start: Gmm | None = None, **settings: Any) -> T
     )
 
 
+def fit(estimator: Any, rows: Any, weights: Any, resumed: Gmm | None) -> Gmm:
+    curve = [float(value) for value in getattr(estimator, "lower_bounds_", [])]
+    return best_fit(estimator, as_data(rows, weights), Resumed(resumed, curve) if resumed else None)
+
+
+def online_step(estimator: Any, online: OnlineState, rows: Any, weights: Any) -> OnlineState:
+    if online.model is None and all(part is not None for part in _given_parts(estimator)):
+        online = OnlineState(first_model(estimator, as_data(rows, weights), seed=0))
+    settings = make_trainer(estimator).settings
+    return online._after(settings, lambda x, w: fit(estimator, x, w, None), rows, weights, 0.7)
+
+
+def lower_bounds(gmm: Gmm) -> list[float]:
+    return history_of(gmm).log_likelihood
+
+
 def best_fit(estimator: Any, data: Data, resumed: Resumed | None = None) -> Gmm:
     """The most likely of `n_init` fits, or the one fit that continues from `resumed`."""
     random = check_random_state(estimator.random_state)
@@ -63,7 +80,7 @@ def best_fit(estimator: Any, data: Data, resumed: Resumed | None = None) -> Gmm:
     for attempt in range(1 if resumed else estimator.n_init):
         estimator._print_verbose_msg_init_beg(attempt)
         try:
-            gmm = _one_fit(estimator, data, resumed, draw_seed(random))
+            gmm = _one_fit(estimator, data, resumed, int(random.randint(2**63 - 1, dtype=np.int64)))
         except CollapseError as error:
             raise ValueError(f'{_COLLAPSED} reg_covar="auto" avoids this.') from error
         if estimator.max_iter > 0:
@@ -92,7 +109,8 @@ def lower_bound(gmm: Gmm) -> float:
     return curve[-1] if curve else -math.inf
 
 
-def draw_seed(random: np.random.RandomState) -> int:
+def draw_seed(estimator: Any) -> int:
+    random = check_random_state(estimator.random_state)
     return int(random.randint(2**63 - 1, dtype=np.int64))
 
 
