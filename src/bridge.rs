@@ -114,14 +114,17 @@ impl RowsArg<'_> {
     }
 }
 
-/// Rows and their optional weights, as `gmmrs._base.arrays.as_data` gives them.
+/// A `gmmrs._base.arrays.Data`.
 #[derive(FromPyObject)]
-pub struct DataArg<'py>(RowsArg<'py>, Option<PyReadonlyArray1<'py, f64>>);
+pub struct DataArg<'py> {
+    rows: RowsArg<'py>,
+    weights: Option<PyReadonlyArray1<'py, f64>>,
+}
 
 impl DataArg<'_> {
     pub fn view(&self) -> PyResult<Data<'_>> {
-        let weights = self.1.as_ref().map(|weights| weights.as_slice()).transpose()?;
-        Data::new(self.0.view(), weights).or_raise()
+        let weights = self.weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
+        Data::new(self.rows.view(), weights).or_raise()
     }
 }
 

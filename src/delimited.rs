@@ -1,4 +1,7 @@
-//! The numbers in delimited text. `gmmrs.sources.dialect` decides how a file is laid out.
+//! The numbers in delimited text. `gmmrs.data.dialect` decides how a file is laid out.
+
+use std::borrow::Cow;
+use std::ops::Range;
 
 use csv::{ByteRecord, ReaderBuilder};
 use gmmrs_core::parallel;
@@ -10,157 +13,225 @@ use crate::bridge::run;
 /// Text that one thread parses at a time, and about what each byte costs.
 const PIECE_BYTES: usize = 1 << 17;
 const CYCLES_PER_BYTE: usize = 8;
+/// The layout is judged on this much text and, since lines may be long, on some lines more.
+const HEAD_BYTES: usize = 1 << 16;
+const HEAD_EXTRA_LINES: usize = 8;
+/// One more than a table may have, so that a line of too many cells costs no more.
+const MOST_CELLS: usize = (1 << 20) + 1;
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(split_records, module)?)?;
-    module.add_function(wrap_pyfunction!(parse_records, module)?)
+    module.add_function(wrap_pyfunction!(split_head, module)?)?;
+    module.add_function(wrap_pyfunction!(parse_rows, module)?)
 }
 
-#[derive(FromPyObject)]
-struct Dialect {
+/// A space as the separator stands for any run of spaces and tabs.
+pub fn blanks_alike(text: &[u8], separator: char) -> Cow<'_, [u8]> {
+    if separator == ' ' && text.contains(&b'\t') {
+        return text.iter().map(|&byte| if byte == b'\t' { b' ' } else { byte }).collect();
+    }
+    text.into()
+}
+
+/// Calls `visit` with the place and the cells of each record, until it returns false.
+pub fn for_each_record(
+    text: &[u8],
     separator: char,
-    decimal_comma: bool,
-    width: usize,
-}
-
-/// Where a record ends, and the cell that is no number. With no cell, what is wrong with it all.
-type Fault = (usize, Option<usize>, String);
-
-/// Calls `visit` with the end and the cells of each record, until it returns false.
-fn for_each_record(text: &[u8], separator: char, mut visit: impl FnMut(usize, &[&[u8]]) -> bool) {
+    mut visit: impl FnMut(Range<usize>, &[&[u8]]) -> bool,
+) {
     let mut builder = ReaderBuilder::new();
     builder.has_headers(false).flexible(true).delimiter(separator as u8);
-    let (mut reader, mut record) = (builder.from_reader(text), ByteRecord::new());
+    let mut reader = builder.from_reader(text);
+    let mut record = ByteRecord::new();
+    let mut start = 0;
     while reader.read_byte_record(&mut record).expect("memory and any width cannot fail") {
-        // A run of spaces is one separator.
-        let mut cells = Vec::with_capacity(record.len());
-        cells.extend(record.iter().filter(|cell| separator != ' ' || !cell.is_empty()));
-        if !visit(reader.position().byte() as usize, &cells) {
+        let mut cells = Vec::with_capacity(record.len().min(MOST_CELLS));
+        cells.extend(record.iter().filter(|x| separator != ' ' || !x.is_empty()).take(MOST_CELLS));
+        let end = reader.position().byte() as usize;
+        if !visit(start..end, &cells) {
             return;
         }
+        start = end;
     }
 }
 
-/// The end and the cells of each of the first `limit` records.
+#[pyclass(frozen, get_all)]
+struct Line {
+    start: usize,
+    end: usize,
+    cells: Py<PyAny>,
+    follows_gap: bool,
+}
+
+/// The first records that are not empty.
 #[pyfunction]
-fn split_records(text: &[u8], separator: char, limit: usize) -> Vec<(usize, Vec<String>)> {
-    let mut records = Vec::new();
-    for_each_record(text, separator, |end, cells| {
-        records.push((end, cells.iter().map(|cell| readable(cell)).collect()));
-        records.len() < limit
+fn split_head(py: Python, text: &[u8], separator: char) -> PyResult<Vec<Line>> {
+    let mut lines = Vec::new();
+    let mut previous_end = 0_usize;
+    let mut extra = 0;
+    for_each_record(&blanks_alike(text, separator), separator, |Range { start, end }, cells| {
+        if !are_empty(cells) {
+            let breaks = text[start.saturating_sub(1)..].iter().take_while(|x| b"\r\n".contains(x));
+            let breaks: Vec<u8> = breaks.copied().collect();
+            let follows_gap = start > previous_end || (breaks.len() > 1 && breaks != b"\r\n");
+            let cells = cells.iter().map(|cell| readable(cell)).collect::<Vec<_>>();
+            lines.push(cells.into_pyobject(py).map(|cells| Line {
+                start,
+                end,
+                cells: cells.unbind(),
+                follows_gap,
+            }));
+            previous_end = end;
+            extra += usize::from(end > HEAD_BYTES);
+        }
+        extra < HEAD_EXTRA_LINES
     });
-    records
+    lines.into_iter().collect()
+}
+
+/// A `gmmrs.data.text.Grammar`.
+#[derive(FromPyObject)]
+pub struct Grammar {
+    pub separator: char,
+    width: usize,
+    pub columns: Vec<usize>,
+    kept: Vec<usize>,
+    pub decimal: Option<char>,
+    has_thousands: bool,
+    holes: Vec<String>,
+}
+
+/// The cell that is no number. With no column, `text` says what is wrong with the whole record.
+#[pyclass(frozen, get_all)]
+#[derive(Clone, Default)]
+struct Fault {
+    column: Option<usize>,
+    text: String,
+    is_open_quote: bool,
 }
 
 #[derive(Default)]
-struct Parsed {
+struct Piece {
     values: Vec<f64>,
+    kept: Vec<Vec<u8>>,
     used: usize,
     fault: Option<Fault>,
 }
 
-/// The numbers in `columns` of each record up to the first fault, and the bytes that they took.
-///
-/// Unless `text` is the `last` of its file, its final record may be incomplete and is left.
+#[pyclass(frozen, get_all)]
+struct Parsed {
+    values: Py<PyArray1<f64>>,
+    kept: Vec<Vec<u8>>,
+    used: usize,
+    fault: Option<Fault>,
+}
+
+/// The numbers and the kept cells of each row up to the first fault, and the bytes that they took.
 #[pyfunction]
-fn parse_records<'py>(
-    py: Python<'py>,
-    text: &[u8],
-    dialect: Dialect,
-    columns: Vec<usize>,
-    last: bool,
-) -> PyResult<(Bound<'py, PyArray1<f64>>, usize, Option<Fault>)> {
-    let whole = run(py, || {
-        let cuts = cuts(text);
-        let pieces = parallel::map(cuts.len() - 1, CYCLES_PER_BYTE * text.len(), |i| {
-            let complete = last || cuts[i + 1] < text.len();
-            Ok(dialect.parse(&text[cuts[i]..cuts[i + 1]], &columns, complete))
-        })?;
-        let mut whole = Parsed::default();
+fn parse_rows(py: Python, text: &[u8], grammar: Grammar) -> PyResult<Parsed> {
+    let Piece { values, kept, used, fault } = run(py, || {
+        let text = blanks_alike(text, grammar.separator);
+        let parts = cut_at_lines(&text);
+        let cycles = CYCLES_PER_BYTE * text.len();
+        let pieces = parallel::map(parts.len(), cycles, |i| Ok(grammar.parse(parts[i])))?;
+        let mut whole = Piece::default();
         whole.values.reserve(pieces.iter().map(|piece| piece.values.len()).sum());
-        for (piece, start) in pieces.into_iter().zip(cuts) {
+        for piece in pieces {
             whole.values.extend(piece.values);
-            whole.used = start + piece.used;
-            whole.fault = piece.fault.map(|(end, cell, text)| (start + end, cell, text));
+            whole.kept.extend(piece.kept);
+            whole.used += piece.used;
+            whole.fault = piece.fault;
             if whole.fault.is_some() {
                 break;
             }
         }
         Ok(whole)
     })?;
-    Ok((PyArray1::from_vec(py, whole.values), whole.used, whole.fault))
+    Ok(Parsed { values: PyArray1::from_vec(py, values).unbind(), kept, used, fault })
 }
 
-/// The bounds of pieces of whole lines. A quoted cell may hold a line break, so it allows no cuts.
-fn cuts(text: &[u8]) -> Vec<usize> {
-    let mut cuts = vec![0];
-    let mut at = if text.contains(&b'"') { text.len() } else { PIECE_BYTES };
-    while let Some(rest) = text.get(at..text.len().saturating_sub(1))
+/// Pieces of whole lines. A quoted cell may hold a line break, so it allows no cuts.
+fn cut_at_lines(mut text: &[u8]) -> Vec<&[u8]> {
+    let mut pieces = Vec::new();
+    let has_quotes = text.contains(&b'"');
+    while !has_quotes
+        && let Some(rest) = text.get(PIECE_BYTES..)
         && let Some(length) = rest.iter().position(|&byte| byte == b'\n')
     {
-        cuts.push(at + length + 1);
-        at += length + PIECE_BYTES;
+        pieces.extend(text.split_off(..=PIECE_BYTES + length));
     }
-    cuts.push(text.len());
-    cuts
+    pieces.push(text);
+    pieces
 }
 
-impl Dialect {
-    fn parse(&self, text: &[u8], columns: &[usize], complete: bool) -> Parsed {
-        let (mut parsed, mut scratch) = (Parsed::default(), Vec::new());
-        for_each_record(text, self.separator, |end, cells| {
-            if end == text.len() && !complete {
-                return false;
-            }
-            let length = parsed.values.len();
-            let outcome = if end == text.len() && ends_in_open_quote(text, cells) {
-                Err((None, "opens a quotation that never ends".into()))
-            } else {
-                self.push_row(cells, columns, &mut scratch, &mut parsed.values)
-            };
-            if let Err((cell, text)) = outcome {
-                parsed.values.truncate(length);
-                parsed.fault = (!holds_no_row(cells)).then_some((end, cell, text));
-            }
-            parsed.used = if parsed.fault.is_none() { end } else { parsed.used };
-            parsed.fault.is_none()
-        });
-        parsed
+impl Grammar {
+    /// A record of empty cells is an empty line, unless holes are allowed. A lone `""` is a hole.
+    pub fn is_row(&self, cells: &[&[u8]]) -> bool {
+        let may_be_holes = !self.holes.is_empty() && cells.len() >= self.width.max(2);
+        may_be_holes || matches!(cells, [[]]) || !are_empty(cells)
     }
 
-    fn push_row(
-        &self,
-        cells: &[&[u8]],
-        columns: &[usize],
-        scratch: &mut Vec<u8>,
-        values: &mut Vec<f64>,
-    ) -> Result<(), (Option<usize>, String)> {
+    pub fn is_hole(&self, cell: &[u8]) -> bool {
+        self.holes.iter().any(|hole| hole.as_bytes() == bare(cell))
+    }
+
+    fn parse(&self, text: &[u8]) -> Piece {
+        let mut piece = Piece { used: text.len(), ..Piece::default() };
+        let has_quotes = text.contains(&b'"');
+        for_each_record(text, self.separator, |place, cells| {
+            let n_values = piece.values.len();
+            if has_quotes && has_open_quote(&text[place.clone()], cells) {
+                let text = "opens a quotation that does not end with its cell".into();
+                piece.fault = Some(Fault { text, is_open_quote: true, ..Fault::default() });
+            } else if self.is_row(cells) {
+                piece.fault = self.push_row(cells, &mut piece).err();
+            }
+            if piece.fault.is_some() {
+                piece.values.truncate(n_values);
+                piece.used = place.start;
+            }
+            piece.fault.is_none()
+        });
+        piece
+    }
+
+    fn push_row(&self, cells: &[&[u8]], piece: &mut Piece) -> Result<(), Fault> {
         if !cells.get(self.width..).is_some_and(are_empty) {
-            return Err((
-                None,
-                format!("has {} cells, but the table has {}", cells.len(), self.width),
-            ));
+            let text = format!("has {} cells, but the table has {}", cells.len(), self.width);
+            return Err(Fault { text, ..Fault::default() });
         }
-        for &column in columns {
-            let cell = cells.get(column).copied().unwrap_or_default();
-            let number = self.number(cell.trim_ascii(), scratch).filter(|x| x.is_finite());
-            values.push(number.ok_or_else(|| (Some(column), readable(cell)))?);
+        for &column in &self.columns {
+            let cell = cells[column];
+            match self.number(bare(cell)) {
+                Some(number) if number.is_finite() => piece.values.push(number),
+                _ if self.is_hole(cell) => piece.values.push(f64::NAN),
+                _ => {
+                    let text = readable(cell);
+                    return Err(Fault { column: Some(column), text, ..Fault::default() });
+                }
+            }
         }
+        piece.kept.extend(self.kept.iter().map(|&column| cells[column].to_vec()));
         Ok(())
     }
 
-    fn number<'a>(&self, mut cell: &'a [u8], scratch: &'a mut Vec<u8>) -> Option<f64> {
-        if self.decimal_comma {
-            // Beside decimal commas a point separates thousands, so swapping them refuses it.
-            scratch.clear();
-            scratch.extend(cell.iter().map(|&byte| match byte {
-                b',' => b'.',
-                b'.' => b',',
-                other => other,
-            }));
-            cell = scratch;
+    fn number(&self, cell: &[u8]) -> Option<f64> {
+        let cell = str::from_utf8(cell).ok()?;
+        match self.decimal {
+            None if cell.contains('.') => None,
+            None => cell.parse().ok(),
+            Some('.') => cell.parse().ok().or_else(|| self.ungrouped(cell, ',', '.')?.parse().ok()),
+            Some(_) => self.ungrouped(cell, '.', ',')?.replace(',', ".").parse().ok(),
         }
-        str::from_utf8(cell).ok()?.parse().ok()
+    }
+
+    /// The cell without its marks for thousands, if it has none or they stand where they should.
+    fn ungrouped<'a>(&self, cell: &'a str, mark: char, decimal: char) -> Option<Cow<'a, str>> {
+        let Some((first, rest)) = cell.split_once(mark) else { return Some(cell.into()) };
+        let (groups, fraction) = rest.split_once(decimal).unwrap_or((rest, ""));
+        let leads = first.parse::<i32>().is_ok_and(|first| (1..1000).contains(&first.abs()));
+        let in_threes = groups.split(mark).all(|group| group.len() == 3);
+        let is_grouped = self.has_thousands && leads && in_threes && !fraction.contains(mark);
+        is_grouped.then(|| cell.replace(mark, "").into())
     }
 }
 
@@ -168,20 +239,22 @@ fn are_empty(cells: &[&[u8]]) -> bool {
     cells.iter().all(|cell| cell.trim_ascii().is_empty())
 }
 
-/// Whether a record is blank or a comment. A spreadsheet's `#N/A` is no comment, and a lone `""`
-/// is how a table of one column writes an empty cell.
-fn holds_no_row(cells: &[&[u8]]) -> bool {
-    match cells {
-        [[]] => false,
-        [[b'#'] | [b'#', b' ', ..], ..] => true,
-        _ => are_empty(cells),
+/// Whether a cell has taken in further lines, and is not quoted as a whole: they may be rows.
+fn has_open_quote(record: &[u8], cells: &[&[u8]]) -> bool {
+    cells.iter().filter(|cell| cell.contains(&b'\n')).any(|cell| {
+        let quoted = format!("\"{}\"", String::from_utf8_lossy(cell).replace('"', "\"\""));
+        !String::from_utf8_lossy(record).contains(&quoted)
+    })
+}
+
+/// Without the blanks around it, and the quotes that they hid from the parser.
+fn bare(cell: &[u8]) -> &[u8] {
+    match cell.trim_ascii() {
+        [b'"', inner @ .., b'"'] => inner,
+        trimmed => trimmed,
     }
 }
 
-fn ends_in_open_quote(text: &[u8], cells: &[&[u8]]) -> bool {
-    cells.last().is_some_and(|cell| cell.contains(&b'\n')) && !text.trim_ascii().ends_with(b"\"")
-}
-
 fn readable(cell: &[u8]) -> String {
-    String::from_utf8_lossy(cell.trim_ascii()).into_owned()
+    String::from_utf8_lossy(bare(cell)).into_owned()
 }

@@ -1,4 +1,4 @@
-//! What `gmmrs.sources` needs in order to treat blocks as one array.
+//! What `gmmrs.training.passes` needs in order to treat batches as one array.
 
 use gmmrs_core::train;
 use numpy::PyArray1;
@@ -9,8 +9,7 @@ use crate::model::PyGmm;
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(sample_rows, module)?)?;
-    module.add_function(wrap_pyfunction!(least_likely, module)?)?;
-    module.add_function(wrap_pyfunction!(check_data, module)?)
+    module.add_function(wrap_pyfunction!(least_likely, module)?)
 }
 
 /// The positions of the sample that a fit draws from `count` rows.
@@ -30,11 +29,4 @@ fn least_likely(
 ) -> PyResult<Vec<usize>> {
     let data = data.view()?;
     run(py, || train::least_likely(&model.0, data, limit, n))
-}
-
-/// Raises a `RowError` for the first value or weight that cannot be used.
-#[pyfunction]
-fn check_data(py: Python, data: DataArg) -> PyResult<()> {
-    let rows = data.view()?.rows;
-    run(py, || rows.check_finite())
 }

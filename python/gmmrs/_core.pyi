@@ -2,7 +2,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol, Self, TypeAlias, final, type_check_only
 
 from ._base.arrays import Data, Doubles, Floats, Indices, Selection
-from .data.dialect import Dialect
+from .data.text import Grammar as _Grammar
 from .data.utterances import Packed
 
 __version__: str
@@ -157,11 +157,30 @@ def convert_trajectory(
 ) -> Doubles: ...
 def sample_rows(count: int, size: int, seed: int) -> Indices: ...
 def least_likely(model: Gmm, data: Data, limit: float, n: int) -> list[int]: ...
-def check_data(data: Data) -> None: ...
-def split_records(text: bytes, separator: str, limit: int) -> list[tuple[int, list[str]]]: ...
-def parse_records(
-    text: bytes, dialect: Dialect, columns: Sequence[int], last: bool
-) -> tuple[Doubles, int, tuple[int, int | None, str] | None]: ...
+
+@type_check_only
+class Line:
+    start: int
+    end: int
+    cells: list[str]
+    follows_gap: bool
+
+@type_check_only
+class Fault:
+    column: int | None
+    text: str
+    is_open_quote: bool
+
+@type_check_only
+class Parsed:
+    values: Doubles
+    kept: list[bytes]
+    used: int
+    fault: Fault | None
+
+def split_head(text: bytes, separator: str) -> list[Line]: ...
+def parse_rows(text: bytes, grammar: _Grammar) -> Parsed: ...
+def fill_holes(text: bytes, grammar: _Grammar, rows: Doubles) -> bytes: ...
 def format_rows(table: Floats | Indices, separator: str) -> bytes: ...
 
 @type_check_only

@@ -80,7 +80,7 @@ def test_nothing_optional_is_imported_and_a_missing_extra_says_how_to_install_it
     script = """
 import sys, gmmrs
 gmmrs.Trainer(1).fit([[0.0], [1.0]])
-assert not {"sklearn", "matplotlib", "dask", "duckdb", "pandas", "scipy"} & set(sys.modules)
+assert not {"sklearn", "matplotlib", "dask", "pyarrow", "pandas", "scipy"} & set(sys.modules)
 sys.modules["sklearn"] = None
 gmmrs.sklearn"""
     errors = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr

@@ -7,7 +7,7 @@ import pytest
 import gmmrs
 import oracle
 from gmmrs import Dataset, Trainer
-from gmmrs.data import binary, blocks, text
+from gmmrs.data import batches, binary, text
 from gmmrs.formats.kaldi.archives import open_writer
 from gmmrs.formats.kaldi.values import MATRIX
 from gmmrs.training import passes
@@ -23,8 +23,8 @@ def size(request, monkeypatch):
     if request.param == "streamed":
         monkeypatch.setattr(passes, "MEMORY_BYTES", 1000)
         monkeypatch.setattr(text, "_TEXT_BYTES", 30_000)
-        for module in binary, blocks:
-            monkeypatch.setattr(module, "BLOCK_BYTES", 20_000)
+        for module in binary, batches:
+            monkeypatch.setattr(module, "BATCH_BYTES", 20_000)
 
 
 def sources(folder):
@@ -190,6 +190,6 @@ def test_a_header_of_numbers_is_asked_about(tmp_path, cli):
 def test_a_name_that_is_not_utf_8_is_never_kept(tmp_path):
     (path := tmp_path / "t.csv").write_bytes("Größe;x\n1,5;2,5\n3,5;4\n".encode("cp1252"))
     for columns in (None, ["Größe"], [0]):
-        with pytest.raises(ValueError, match="save the table as UTF-8"):
+        with pytest.raises(ValueError, match="give --encoding"):
             Dataset(path, columns=columns).read()
     assert Dataset(path, columns=["x"]).read().tolist() == [[2.5], [4]]

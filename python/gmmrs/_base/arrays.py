@@ -15,11 +15,21 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 Doubles: TypeAlias = NDArray[np.float64]
 Complexes: TypeAlias = NDArray[np.complexfloating[Any, Any]]
 Indices: TypeAlias = NDArray[np.int64]
-Data: TypeAlias = tuple[Floats, Doubles | None]
 
 Array = TypeVar("Array", bound=NDArray[Any])
 
 _FLOATS = _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
+
+
+class Data(NamedTuple):
+    """Rows, and what comes with each, as the core takes them."""
+
+    rows: Floats
+    weights: Doubles | None = None
+    labels: Indices | None = None
+    """The component of each row, or -1 where it is unknown."""
+    missing: bool = False
+    """Whether NaN is a missing cell, and no error."""
 
 
 def is_lazy(values: object) -> bool:
@@ -83,7 +93,8 @@ def as_rows(x: Any, n_features: int = 1, *, is_complex: bool = False) -> NDArray
 
 def as_data(x: ArrayLike, weights: ArrayLike | None, n_features: int = 1) -> Data:
     """Rows with their optional weights."""
-    return as_rows(x, n_features), None if weights is None else as_doubles(weights, "weights", 1)
+    shares = None if weights is None else as_doubles(weights, "weights", 1)
+    return Data(as_rows(x, n_features), shares)
 
 
 def as_indices(values: ArrayLike, name: str) -> Indices:

@@ -3,7 +3,7 @@
 import errno
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
@@ -54,6 +54,21 @@ def check_writable(path: str | os.PathLike[str]) -> None:
     if not (os.path.exists(path) and stat.S_ISFIFO(os.stat(path).st_mode)):
         with suppress(_Abandoned), replacing(path):
             raise _Abandoned
+
+
+def check_not_input(output: str, inputs: Iterable[str | int]) -> None:
+    """Refuses an output that is the same file as one of these paths or open descriptors."""
+    if not os.path.isfile(output):
+        return
+    target = os.stat(output)
+    for each in inputs:
+        try:
+            is_same = os.path.samestat(target, os.stat(each))
+        except (OSError, ValueError):
+            continue
+        if is_same:
+            name = f"the input {each}" if isinstance(each, str) else "the file on standard input"
+            raise ValueError(f"the output {output} would overwrite {name}; give another name")
 
 
 class _Abandoned(Exception):

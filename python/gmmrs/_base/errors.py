@@ -26,6 +26,10 @@ class CollapseError(ValueError):
     """An update left a component with no spread, and no floor was there to hold it."""
 
 
+class AmbiguousHeader(ValueError):
+    """The first line of a table may be a row or a header."""
+
+
 @public
 class FitWarning(UserWarning):
     """A fit gave a valid model that may not be the one you wanted."""
@@ -36,8 +40,19 @@ def about(place: object) -> Iterator[None]:
     """Puts a file's or an utterance's name in front of any `ValueError` raised inside."""
     try:
         yield
+    except AmbiguousHeader as error:
+        raise AmbiguousHeader(f"{place}: {error}") from None
     except ValueError as error:
         raise ValueError(f"{place}: {error}") from None
+
+
+@contextmanager
+def rows_from(start: int) -> Iterator[None]:
+    """For work on the rows from `start` on: gives a row that it blames its number among all."""
+    try:
+        yield
+    except RowError as error:
+        raise RowError(start + error.row, error.fault) from None
 
 
 def describe(error: Exception) -> str:

@@ -2,10 +2,19 @@
 
 import gc
 import os
+import signal
 import sys
 
 from .._base.errors import EXPECTED, describe
 from ..compat import SUITES, suite
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, after which a command tidies up and keeps its work as it does after Ctrl-C."""
+
+
+def _terminate(*_: object) -> None:
+    raise _Terminated
 
 
 def main() -> int:
@@ -13,6 +22,7 @@ def main() -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make many objects and no garbage, so early collections would only cost time.
     gc.set_threshold(100_000)
+    signal.signal(signal.SIGTERM, _terminate)
     try:
         status = _dispatch(sys.argv[1:])
         sys.stdout.flush()
@@ -20,6 +30,8 @@ def main() -> int:
         # Python would flush again on its way out, and complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except _Terminated:
+        return 128 + signal.SIGTERM
     except KeyboardInterrupt:
         return 130
     except EXPECTED as error:

@@ -1,7 +1,6 @@
 """What several subcommands need."""
 
 import functools
-import os
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -9,7 +8,7 @@ import click
 
 import gmmrs
 
-from .._base.atomic import check_writable
+from .._base.atomic import check_not_input, check_writable
 
 if TYPE_CHECKING:
     from ..models.gmm import Gmm
@@ -30,28 +29,46 @@ def load_gmm(path: str) -> "Gmm":
 
 def check_output(output: str, inputs: Iterable[str | None]) -> None:
     """Refuses, before any work is done, an output that cannot be written or is also an input."""
-    from ..data.files import path_of
+    from ..data.files import files_of
 
     check_writable(output)
-    for name in map(path_of, filter(None, inputs)):
-        if os.path.isfile(name) and os.path.isfile(output) and os.path.samefile(name, output):
-            raise ValueError(f"the output would overwrite the input {name}; give another name")
+    check_not_input(output, (file for name in inputs if name for file in files_of(name)))
 
 
-def _columns(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
-    return None if text is None else [name.strip() for name in text.split(",")]
+def column_list(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
+    """A name that holds a comma stands between double quotes."""
+    if text is None:
+        return None
+    import csv
+
+    return [name.strip() for line in csv.reader(text.splitlines()) for name in line]
+
+
+def _separator(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
+    return text and {"tab": "\t", "\\t": "\t", "space": " "}.get(text.lower(), text)
 
 
 _DATA_OPTIONS = {
     "columns": click.option(
         "--columns",
         metavar="LIST",
-        callback=_columns,
+        callback=column_list,
         help="The columns to use: names, or positions from 0, such as x,y or 0,2-5.",
     ),
-    "header": click.option(
-        "--header/--no-header", default=None, help="Whether line 1's numbers name the columns."
+    "exclude": click.option(
+        "--exclude", metavar="LIST", callback=column_list, help="Columns to leave out."
     ),
+    "header": click.option(
+        "--header/--no-header", default=None, help="Whether a table's first line names the columns."
+    ),
+    "separator": click.option(
+        "--separator", metavar="MARK", callback=_separator, help="A character, tab or space."
+    ),
+    "decimal": click.option("--decimal", metavar="MARK", help="A table's decimal mark: . or ,"),
+    "skip_rows": click.option(
+        "--skip-rows", type=click.IntRange(0), metavar="N", help="The lines above a table."
+    ),
+    "encoding": click.option("--encoding", metavar="NAME", help="A table's.  [default: utf-8]"),
     "dim": click.option("--dim", type=click.IntRange(1), help="Read raw floats, this many a row."),
     "dtype": click.option("--dtype", metavar="TYPE", help="Their type.  [default: float32]"),
     "allow_commands": click.option(

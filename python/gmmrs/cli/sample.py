@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from .common import check_output, load_gmm
-from .output import BLOCK_VALUES, output_options, write_table
+from .output import BATCH_VALUES, output_options, write_table
 
 # Odd, and far from any seed that people type, so that no two blocks of any runs share a seed.
 _SEED_STEP = 0x1E3779B97F4A7C15
@@ -29,7 +29,7 @@ def sample(model: str, n_rows: int, seed: int | None, output: str | None, format
     if output:
         check_output(output, [model])
     gmm, first_seed = load_gmm(model), as_seed(seed)
-    step = max(1, BLOCK_VALUES // gmm.n_features)
+    step = max(1, BATCH_VALUES // gmm.n_features)
 
     def blocks() -> Iterator[tuple[None, Any]]:
         for index, start in enumerate(range(0, max(n_rows, 1), step)):

@@ -1,23 +1,29 @@
 """`gmmrs score` and `gmmrs predict`."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import gmmrs
 
-from .common import check_output, data_options, load_gmm
-from .output import BLOCK_VALUES, output_options, write_table
+from .common import check_output, column_list, data_options, load_gmm
+from .output import BATCH_VALUES, format_of, output_options, write_table
 
 if TYPE_CHECKING:
-    from ..data.blocks import Batch
+    from ..data.batches import Batch
+
+_keep = click.option(
+    "--keep", metavar="LIST", callback=column_list, help="Columns to copy, such as an id."
+)
 
 
 @click.command()
 @click.argument("model")
 @click.argument("data", nargs=-1, required=True)
 @click.option("--per-utterance", is_flag=True, help="Print each utterance's name and mean instead.")
+@_keep
 @output_options
 @data_options
 def score(model: str, data: tuple[str, ...], per_utterance: bool, **options: Any) -> None:
@@ -28,18 +34,21 @@ def score(model: str, data: tuple[str, ...], per_utterance: bool, **options: Any
       gmmrs score ubm.gmm test.npy
       gmmrs score ubm.gmm scp:feats.scp --per-utterance -o scores.csv
     """
+    if per_utterance and options["keep"]:
+        raise click.UsageError("--keep copies a cell of each row, so it rules out --per-utterance")
     gmm, batches = _open(model, data, options)
     if per_utterance:
         header = ["utterance", "mean_log_likelihood"]
         write_table(_means(gmm.log_likelihood, batches), header, **options)
     else:
-        write_table(_by_row(gmm.log_likelihood, batches), ["log_likelihood"], **options)
+        write_by_row(gmm.log_likelihood, batches, ["log_likelihood"], **options)
 
 
 @click.command()
 @click.argument("model")
 @click.argument("data", nargs=-1, required=True)
 @click.option("--posteriors", is_flag=True, help="Print every component's probability instead.")
+@_keep
 @output_options
 @data_options
 def predict(model: str, data: tuple[str, ...], posteriors: bool, **options: Any) -> None:
@@ -47,34 +56,47 @@ def predict(model: str, data: tuple[str, ...], posteriors: bool, **options: Any)
 
     \b
     Examples:
-      gmmrs predict points.gmm points.csv -o labels.csv
+      gmmrs predict points.gmm points.csv --keep id -o labels.csv
       gmmrs predict ubm.gmm test.npy --posteriors -o posteriors.npy
     """
     gmm, batches = _open(model, data, options)
     if posteriors:
         header = [f"component_{k}" for k in range(gmm.n_components)]
-        write_table(_by_row(gmm.posteriors, batches, len(header)), header, **options)
+        write_by_row(gmm.posteriors, batches, header, **options)
     else:
-        write_table(_by_row(gmm.predict, batches), ["component"], **options)
+        write_by_row(gmm.predict, batches, ["component"], **options)
 
 
 def _open(
     model: str, data: tuple[str, ...], options: dict[str, Any]
-) -> tuple["gmmrs.Gmm", Iterable["Batch"]]:
+) -> tuple["gmmrs.Gmm", Iterator["Batch"]]:
+    """Takes the options for reading out of `options`, and leaves those for writing."""
+    keep = options.pop("keep")
+    if keep and format_of(options["output"], options["format"]) == "npy":
+        raise click.UsageError("--keep copies text, which a .npy file cannot hold; write CSV")
     if options["output"]:
         check_output(options["output"], [model, *data])
     gmm = load_gmm(model)
-    return gmm, gmmrs.Dataset(data, **options.pop("reading"))._batches(gmm)
+    return gmm, gmmrs.Dataset(data, keep=keep, **options.pop("reading")).batches(gmm)
 
 
-def _by_row(
-    method: Callable[[Any], Any], batches: Iterable["Batch"], width: int = 1
-) -> Iterator[tuple[None, Any]]:
-    step = max(1, BLOCK_VALUES // width)
-    for batch in batches:
-        for start in range(0, len(batch.rows), step):
-            with batch.locating(start):
-                yield None, method(batch.rows[start : start + step])
+def write_by_row(
+    method: Callable[[Any], Any], batches: Iterator["Batch"], header: Sequence[str], **options: Any
+) -> None:
+    """Writes the kept cells of each row, and the columns that `method` gives for it."""
+    filled = (batch for batch in batches if len(batch.rows))
+    first = next(filled)
+    step = max(1, BATCH_VALUES // len(header))
+
+    def results() -> Iterator[tuple[dict[str, list[str]], Any]]:
+        for batch in chain([first], filled):
+            for start in range(0, len(batch.rows), step):
+                part = slice(start, start + step)
+                kept = {name: cells[part] for name, cells in (batch.kept or {}).items()}
+                with batch.locating(start):
+                    yield kept, method(batch.rows[part])
+
+    write_table(results(), [*(first.kept or ()), *header], **options)
 
 
 def _means(
@@ -87,20 +109,22 @@ def _means(
     sums: list[float] = []
     counts: list[int] = []
     for batch in batches:
-        lengths = [length for _, length in batch.spans]
-        if 0 in lengths:
-            place = batch.spans[lengths.index(0)][0].place
-            raise ValueError(f"{place}: there are no rows, and so no mean; leave it out")
+        for span in batch.spans:
+            if 0 in span.lengths:
+                place = span.place_of(list(span.lengths).index(0))
+                raise ValueError(f"{place}: there are no rows, and so no mean; leave it out")
         with batch.locating():
             scores = method(batch.rows)
-        totals = np.add.reduceat(scores, np.cumsum([0, *lengths[:-1]]), dtype=np.float64).tolist()
-        for (origin, length), total in zip(batch.spans, totals, strict=True):
-            if origin.start == 0:
-                keys.append(origin.key)
-                sums.append(0.0)
-                counts.append(0)
-            sums[-1] += total
-            counts[-1] += length
+        starts = np.cumsum([0, *batch.lengths[:-1]])
+        totals = iter(np.add.reduceat(scores, starts, dtype=np.float64).tolist())
+        for span in batch.spans:
+            if span.start:
+                sums[-1] += next(totals)
+                counts[-1] += span.lengths[0]
+            else:
+                keys += span.keys
+                sums += islice(totals, len(span.lengths))
+                counts += list(span.lengths)
         # The last utterance may go on.
         yield keys[:-1], np.divide(sums[:-1], counts[:-1])
         del keys[:-1], sums[:-1], counts[:-1]

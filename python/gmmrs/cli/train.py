@@ -10,6 +10,7 @@ import click
 
 import gmmrs
 
+from .._base.errors import AmbiguousHeader
 from .._base.extras import require
 from .common import check_output, data_options, load_gmm
 
@@ -202,7 +203,11 @@ def _keep(gmm: "gmmrs.Gmm", output: str) -> str:
 def _read_weights(path: str | None) -> Any:
     if path is None:
         return None
-    weights = gmmrs.Dataset(path).read()
+    try:
+        weights = gmmrs.Dataset(path).read()
+    except AmbiguousHeader:
+        # If that line is a header after all, there is one weight too many, which is an error.
+        weights = gmmrs.Dataset(path, header=False).read()
     if weights.shape[1] != 1:
         raise ValueError(f"{path}: weights need one column, not {weights.shape[1]}")
     return weights[:, 0]

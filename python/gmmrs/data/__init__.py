@@ -1,4 +1,4 @@
 """Where rows come from. docs/data.md lists the kinds of data. Nothing here knows a model.
 
-An `Input` (memory, binary, text, parquet, archives) yields blocks, and a `Dataset` chains inputs.
+An `Input` (memory, binary, text, parquet, archives) yields batches, and a `Dataset` chains inputs.
 """

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..formats.kaldi.archives import read_features
-from .blocks import Block, Origin
+from .batches import Batch, Origin
 from .columns import Choice
-from .memory import utterance
+from .frames import pick
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Archive:
         # A command is run once: it may be slow, and need not give the same rows again.
         return not self.allow_commands and os.path.isfile(self.specifier.partition(":")[2])
 
-    def blocks(self, choice: Choice) -> Iterator[Block]:
+    def batches(self, choice: Choice) -> Iterator[Batch]:
         for key, matrix in read_features(self.specifier, allow_commands=self.allow_commands):
-            yield utterance(matrix, Origin(key, f"{self.specifier}: utterance {key}"), choice)
+            rows, names, kept = pick(matrix, choice)
+            yield Origin(key, f"{self.specifier}: utterance {key}").batch(rows, 0, names, kept)

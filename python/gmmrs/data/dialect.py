@@ -1,222 +1,219 @@
-"""Finding the separator, the decimal mark and the header of a table of numbers.
-
-General sniffers judge by how regular the rows are, and skip those that do not fit. This judges by
-where the numbers are, and skips only words above the first of them.
-"""
+"""The layout of a table, by the rules in docs/data.md. What they leave open is an error."""
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from .. import _core
-from .columns import Names
+from .._base.arrays import as_count
+from .._base.errors import AmbiguousHeader
+from .columns import Heading
 
-_SEPARATORS = ",;\t| "
-_RECORDS = 100
-
-_NUMBER = re.compile(r"[+-]?(\d+(\.\d*|,\d+)?|\.\d+)([eE][+-]?\d+)?")
-_INTEGER = re.compile(r"[+-]?\d+")
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-_MISSING = re.compile(r"|[-?.]+|#?n/?a|null|none|#\S+[!?]|[+-]?(nan|inf|infinity)", re.IGNORECASE)
+# How pandas, R, spreadsheets and databases write a cell that has no value.
+HOLES = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NULL", "null", "None", "?")
+_NUMBER = re.compile(r"[+-]?([.,]?\d[\d.,]*([eE][+-]?\d+)?|(?i:inf|infinity))", re.ASCII)
+_WHOLE = re.compile(r"[+-]?\d+")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_YEAR = re.compile(r"(18|19|20)\d\d")
 
 Cells = list[str]
+
+
+class TextOptions(NamedTuple):
+    """What the user has settled. `Dataset` describes the fields."""
+
+    header: bool | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    skip_rows: int | None = None
+    encoding: str = "utf-8"
+
+    def checked(self) -> "TextOptions":
+        if self.separator is not None and not re.fullmatch(r"[\t -!#-~]", self.separator):
+            raise ValueError(f"the separator must be one ASCII character, not {self.separator!r}")
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"the decimal mark must be '.' or ',', not {self.decimal!r}")
+        as_count(self.skip_rows or 0, "skip_rows", 0)
+        try:
+            "a".encode(self.encoding)
+        except LookupError:
+            raise ValueError(f"there is no text encoding named {self.encoding!r}") from None
+        return self
 
 
 class Dialect(NamedTuple):
     separator: str
     """A space stands for any run of spaces and tabs."""
-    decimal_comma: bool
     width: int
-    names: Names
+    names: Cells | None
     start: int
     """The byte at which the rows begin."""
 
 
-def find_dialect(head: bytes, header: bool | None = None) -> Dialect:
-    """The dialect of a table that starts with these whole lines.
-
-    `header` says whether a first line of numbers names the columns.
-    """
-    splits = {
-        separator: _core.split_records(blanks_alike(head, separator), separator, _RECORDS)
-        for separator in _SEPARATORS
-    }
-    separator = max(splits, key=lambda each: _merit([cells for _, cells in splits[each]]))
-    ends, records = [end for end, _ in splits[separator]], [c for _, c in splits[separator]]
-    if separator == " ":
-        records = [[f"# {c[1]}", *c[2:]] if c[1:] and c[0] == "#" else c for c in records]
-    filled = [cells for cells in records if any(cells) and not _is_comment(cells)]
-    if not filled:
+def find_dialect(head: bytes, options: TextOptions, known_names: Sequence[str]) -> Dialect:
+    """The dialect of a table that starts with these whole lines, and may have these names."""
+    separators = options.separator or "\t;,| ".replace(options.decimal or ".", "")
+    cuts = [_Cut(head, separator, options.skip_rows is None) for separator in separators]
+    # With none that gives several cells, the table has one column, and the first will do.
+    cut = min([cut for cut in cuts if cut.n_cells > 1] or cuts[:1], key=_Cut.faults)
+    if not cut.lines:
         raise ValueError("the data has no rows")
-    body = filled[len(filled) // 2 :]
-    top = _Body(body).top(records)
-    if separator == "," and len(top.names or ()) < 2:
-        _refuse_decimal_commas(body, one_name=top.names is not None)
-    rows = [cells for cells in records[top.length :] if any(cells)]
-    if top.names is None and header is None and _stands_apart(rows):
-        raise ValueError(
-            f"the first line ({', '.join(rows[0][:3])}) may name the columns; "
-            "say --header or --no-header (header= in Python)"
-        )
-    if top.names is None and header:
-        top = top._replace(length=records.index(rows[0]) + 1, names=tuple(_stripped(rows.pop(0))))
-    # R gives its row names no heading.
-    names = top.names and ("",) * (top.width - len(top.names)) + top.names
-    start = ends[top.length - 1] if top.length else 0
-    return Dialect(separator, _has_decimal_commas(rows, separator), top.width, names, start)
+    return cut.dialect(options, known_names)
 
 
-def blanks_alike(text: bytes, separator: str) -> bytes:
-    return text.replace(b"\t", b" ") if separator == " " else text
+class _Cut:
+    """The lines that are not empty, as one separator cuts them. `first` is the table's first."""
+
+    def __init__(self, head: bytes, separator: str, may_have_titles: bool) -> None:
+        self.separator = separator
+        self.records = _core.split_head(head, separator)
+        self.lines = [record.cells for record in self.records]
+        body = [cells for cells in self.lines if not _is_comment(cells)] or self.lines or [[]]
+        last = body[len(body) // 2 :][-9:]
+        self.n_cells = Counter(map(len, reversed(last))).most_common(1)[0][0]
+        # Lines may end with a separator.
+        self.width = max(_filled(cells) for cells in body if len(cells) == self.n_cells)
+        rows = [cells for cells in last if len(cells) == self.n_cells]
+        self.numeric = [at for at in range(self.width) if _is_numeric([row[at] for row in rows])]
+        self.first = self._count_titles() if may_have_titles else 0
+
+    def faults(self) -> tuple[bool, bool, bool, int]:
+        """What speaks against this separator, the gravest first."""
+        is_ragged = not all(map(self._fits, self.lines[self.first :]))
+        return not self.numeric, is_ragged, self.separator == " ", self.first
+
+    def dialect(self, options: TextOptions, known_names: Sequence[str]) -> Dialect:
+        top = self.lines[self.first][: self.width]
+        judged = self._judged(top)
+        has_words = any(map(_is_word, judged))
+        names = None if has_words or options.header is False else self._names_above(options)
+        is_header = options.header
+        if names and not (is_header and self._numbers_may_be_names(judged)):
+            is_header = False
+        elif is_header is None:
+            heading = Heading(top, len(top))
+            is_known = bool(known_names) and all(name in heading for name in known_names)
+            is_header = is_known or (has_words and not any(map(is_number, judged)))
+            if not is_header and (has_words or self._numbers_may_be_names(judged)):
+                shown = ", ".join(top[:3])[:60]
+                advice = "say --header or --no-header (header= in Python)"
+                raise AmbiguousHeader(f"the first line ({shown}) may name the columns; {advice}")
+        record = self.records[self.first]
+        if not is_header:
+            return Dialect(self.separator, self.width, names, record.start)
+        names = [""] * (self.width - len(top)) + top
+        return Dialect(self.separator, self.width, names, record.end)
+
+    def _fits(self, cells: Cells) -> bool:
+        return _filled(cells) <= self.width <= len(cells)
+
+    def _judged(self, cells: Cells) -> Cells:
+        """The cells that stand above numbers."""
+        return [cells[at] for at in self.numeric if at < len(cells)] or cells
+
+    def _count_titles(self) -> int:
+        """Titles and comments may hold numbers only if a header shows that they are no rows."""
+        first = next((at for at in range(len(self.lines)) if self._may_be_first(at)), 0)
+        has_header = any(map(_is_word, self._judged(self.lines[first]))) if self.lines else False
+        for at, cells in enumerate(self.lines[:first]):
+            if has_header or (self.separator == " " and _is_comment(cells)):
+                may_be_row = is_number(cells[0])
+            else:
+                may_be_row = any(map(is_number, cells)) or (
+                    self._fits(cells) and cells[0][:1] != "#"
+                )
+            if may_be_row:
+                return at
+        return first
+
+    def _may_be_first(self, at: int) -> bool:
+        cells = self.lines[at]
+        if not self._fits(cells) or _is_comment(cells) or _filled(cells) == 1 < self.width:
+            return False
+        if at + 1 == len(self.lines) or not self.records[at + 1].follows_gap:
+            return True
+        # A title that happens to fit is known by the empty line and the header below it.
+        return not all(map(_is_word, self._judged(self.lines[at + 1])))
+
+    def _names_above(self, options: TextOptions) -> Cells | None:
+        """A header in a comment, as NumPy writes it, or with none over the row names, as R does."""
+        if not self.first or self.records[self.first].follows_gap:
+            return None
+        cells = self.lines[self.first - 1]
+        if _is_comment(cells):
+            name = cells[0].removeprefix("# ")
+            names = cells[1:] if name == "#" and self.separator == " " else [name, *cells[1:]]
+            return names[: self.width] if self._fits(names) and _is_word(names[-1] or "-") else None
+        firsts = [row[0] for row in self.lines[self.first :]]
+        if len(cells) != self.width - 1 or not all(
+            _WHOLE.fullmatch(x) or _is_word(x) for x in firsts
+        ):
+            return None
+        if len(cells) == 1 and self.separator in ", " and not options.separator:
+            shown = self.separator.join(self.lines[self.first])[:60]
+            advice = "give --separator or --decimal (separator= or decimal= in Python)"
+            raise ValueError(f"{shown!r} may be one cell or two; {advice}")
+        return ["", *cells]
+
+    def _numbers_may_be_names(self, top: Cells) -> bool:
+        """Whether they count from 0, are years, or run in order far from the numbers below."""
+        if top == [str(at) for at in range(len(top))]:
+            return True
+        rows = [top, *map(self._judged, self.lines[self.first + 1 : self.first + 100])]
+        table = [_floats(row) for row in rows if len(row) == len(top)]
+        steps = [later - earlier for earlier, later in zip(table[0], table[0][1:], strict=False)]
+        if not steps or not (min(steps) > 0 or max(steps) < 0):
+            return False
+        if all(map(_YEAR.fullmatch, top)) and not all(map(_YEAR.fullmatch, rows[-1])):
+            return True
+        columns = list(zip(*filter(None, table), strict=True))
+        return len(columns[0]) > 5 and all(map(_stands_apart, columns))
+
+
+def find_decimal(rows: list[Cells], separator: str, after_whole_numbers: bool) -> str:
+    """The mark in these rows of cells. In 1.200 or 1,200 it may stand between thousands."""
+    marked = [cell for row in rows for cell in row if is_number(cell) and re.search("[.,]", cell)]
+    for cell in marked:
+        if not _THOUSANDS.fullmatch(cell):
+            return "," if cell.rfind(",") > cell.rfind(".") else "."
+    columns = [list(filter(is_number, cells)) for cells in zip(*rows, strict=True)]
+    is_mixed = any(len({bool(_WHOLE.fullmatch(x)) for x in cells}) > 1 for cells in columns)
+    if marked and ("," in marked[0] or separator == ";" or is_mixed or after_whole_numbers):
+        advice = "name the decimal mark with --decimal (decimal= in Python)"
+        raise ValueError(f"the mark in {marked[0]!r} may be for decimals or thousands; {advice}")
+    return "."
 
 
 def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
-def is_missing(cell: str) -> bool:
-    return _MISSING.fullmatch(cell) is not None
-
-
-def _merit(records: list[Cells]) -> tuple[bool, int]:
-    """Whether a separator cuts most records alike, and how many digits it leaves in numbers."""
-    body = [cells for cells in records if any(cells)]
-    body = body[len(body) // 2 :]
-    # A wide table shows its separator in far fewer cells than it has.
-    numbers = [cell for cells in body for cell in cells[:64] if is_number(cell)]
-    digits = sum(len(cell) - cell.count(",") for cell in numbers)
-    widths = Counter(map(len, body)).most_common(1)
-    return any(
-        width > 1 and 2 * count > len(body) for width, count in widths
-    ) and digits > 0, digits
-
-
-class _Top(NamedTuple):
-    length: int
-    """The records above the first row."""
-    names: Names
-    width: int
-
-
-class _Body:
-    """The look of the rows, taken from records well below any title."""
-
-    def __init__(self, records: list[Cells]) -> None:
-        self.width = Counter(map(len, records)).most_common(1)[0][0]
-        rows = [cells for cells in records if len(cells) == self.width]
-        # Lines may end with a separator.
-        self.used = max(len(_stripped(cells)) for cells in rows)
-        columns = list(zip(*rows[-16:], strict=True))
-        self.numeric = [i for i, column in enumerate(columns) if any(map(is_number, column))]
-        self.has_fractions = any(_is_fraction(cell) for column in columns for cell in column)
-
-    def top(self, records: list[Cells]) -> _Top:
-        """The titles, comments and header that come before the first row."""
-        names: Names = None
-        commented: Names = None
-        under_header = False
-        for index, cells in enumerate(map(_stripped, records)):
-            if not cells:
-                under_header = False
-            elif _is_comment(cells):
-                # np.savetxt puts a header in a comment.
-                words = (cells[0].lstrip("# "), *cells[1:])
-                commented = words if len(words) == self.used and self._is_header(words) else None
-            elif self._is_header(cells) and not (under_header and self.numeric != [0]):
-                names, under_header = tuple(cells), len(cells) >= self.used
-                if not self.numeric:
-                    return _Top(index + 1, names, max(self.used, len(names)))
-            elif under_header or not self._is_title(cells, records[index + 1 :]):
-                names = names or commented
-                return _Top(index, names, max(self.used, len(names or ())))
-        raise ValueError("no rows of numbers were found at the start of the file")
-
-    def _is_header(self, cells: "Cells | tuple[str, ...]") -> bool:
-        if self.has_fractions and len(cells) > 1:
-            # pandas writes the positions of a frame that has no names.
-            positions = [str(i) for i in range(len(cells))]
-            if list(cells) in (positions, ["", *positions[:-1]]):
-                return True
-        if not self.used - 1 <= len(cells) <= self.width or any(map(_is_fraction, cells)):
-            return False
-        if len(cells) < self.used:
-            return not any(map(is_number, cells)) and (self.used > 2 or not self.has_fractions)
-        judged = [cells[i] for i in self.numeric] or cells
-        return any(map(_is_word, judged)) and (
-            self.has_fractions or not any(map(is_number, judged))
-        )
-
-    def _is_title(self, cells: Cells, below: list[Cells]) -> bool:
-        """Whether a record is words, and not a row that lacks a cell or has a bad one."""
-        if not _is_word(cells[0]):
-            return False
-        if not any(map(is_number, cells)):
-            return len(cells) != self.used or len(cells) == 1
-        header_follows = any(self._is_header(_stripped(other)) for other in below[:8] if any(other))
-        return header_follows or (
-            0 in self.numeric and len(cells) != self.used and not any(map(_is_fraction, cells))
-        )
-
-
-def _stands_apart(rows: list[Cells]) -> bool:
-    """Whether the first row runs in order, as years or wavelengths do, and far from the others."""
-    columns = [cells for cells in zip(*rows, strict=False) if all(map(is_number, cells))][:64]
-    if len(rows) < 6 or len(columns) < 2:
-        return False
-    table = np.array([[float(cell.replace(",", ".")) for cell in cells] for cells in columns])
-    first, low, high = table[:, 0], table[:, 1:].min(axis=1), table[:, 1:].max(axis=1)
-    with np.errstate(all="ignore"):
-        outside = np.maximum(low - first, first - high) > high - low
-        ordered = abs(np.sign(np.diff(first)).sum()) == len(first) - 1
-    return bool(ordered and outside.mean() > 0.75)
-
-
-def _has_decimal_commas(rows: list[Cells], separator: str) -> bool:
-    numbers = [cell for cells in rows for cell in cells[:256] if is_number(cell)]
-    commas = [cell for cell in numbers if "," in cell]
-    points = sum("." in cell for cell in numbers)
-    if len(commas) <= points:
-        return separator == ";" and not points
-    if separator != ";" and all(map(_THOUSANDS.fullmatch, commas)):
-        raise ValueError(
-            f"the comma in {commas[0]!r} may mark decimals or thousands; "
-            "save the table with decimal points and no thousands separator"
-        )
-    return True
-
-
-def _refuse_decimal_commas(body: list[Cells], *, one_name: bool) -> None:
-    """Two columns of whole numbers look just like one column with decimal commas."""
-    pairs = [cells for cells in body if len(cells) == 2]
-    if not all(
-        len(c) <= 2 and _INTEGER.fullmatch(c[0]) and c[-1].lstrip("-").isdigit() for c in body
-    ):
-        return
-    if pairs and (one_name or any(re.fullmatch(r"0\d+", cells[1]) for cells in pairs)):
-        raise ValueError(
-            f"{','.join(pairs[0])!r} may be two columns or one number with a decimal comma; "
-            "give two columns two names in a header, or save the table with decimal points"
-        )
-
-
 def _is_word(cell: str) -> bool:
-    return not (is_number(cell) or is_missing(cell))
+    return not (cell in HOLES or is_number(cell))
 
 
-def _is_fraction(cell: str) -> bool:
-    return is_number(cell) and not _INTEGER.fullmatch(cell)
+def _is_numeric(cells: Cells) -> bool:
+    return sum(map(is_number, cells)) >= max(1, sum(map(_is_word, cells)))
 
 
 def _is_comment(cells: Cells) -> bool:
-    """`#N/A`, `#12` and a header's lone `#` are cells."""
-    return bool(cells) and (cells[0].startswith("# ") or cells == ["#"])
+    return cells[0].startswith("#") and cells[0] not in HOLES
 
 
-def _stripped(cells: Cells) -> Cells:
-    """Without the empty cells at the end."""
-    length = len(cells)
-    while length and not cells[length - 1]:
-        length -= 1
-    return cells[:length]
+def _filled(cells: Cells) -> int:
+    """The number of cells, without the empty ones at the end."""
+    return next((len(cells) - back for back, cell in enumerate(reversed(cells)) if cell), 0)
+
+
+def _floats(cells: Cells) -> list[float]:
+    try:
+        return [float(cell.replace(",", ".")) for cell in cells]
+    except ValueError:
+        return []
+
+
+def _stands_apart(column: Sequence[float]) -> bool:
+    """Whether the first value is further from the others than they are from each other."""
+    low, high = min(column[1:]), max(column[1:])
+    return max(low - column[0], column[0] - high) > high - low

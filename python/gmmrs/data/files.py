@@ -1,112 +1,187 @@
 """Telling what a name refers to, and which reader takes it."""
 
+import io
 import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack, contextmanager
 from pathlib import PurePath
-from typing import IO, NamedTuple
+from typing import Any, NamedTuple
 
 from .._base.errors import about
-from .binary import NPY_MAGIC, Layout, MatrixFile, NpzFile, stream
-from .blocks import Block, Input, Origin
+from ..formats.kaldi.specifiers import is_specifier
+from .batches import Batch, Input, Origin
+from .binary import NPY_MAGIC, MatrixFile, NpzFile, Storage, in_order
 from .columns import Choice
+from .dialect import TextOptions
+from .text import Table
 
-_KALDI = re.compile(r"(?:[a-z]+,)*(?:ark|scp)(?:,[a-z]+)*:")
 _NPZ_MEMBER = re.compile(r"(.+\.npz):(.+)", re.IGNORECASE)
 _SELF_DESCRIBING = (".npy", ".npz", ".parquet", ".csv", ".tsv", ".txt")
+_WORKBOOKS = (".xlsx", ".xls", ".ods")
+_GZIP_MAGIC = b"\x1f\x8b\x08"
+_ZIP_MAGIC = b"PK\x03\x04"
+_PARQUET_MAGIC = b"PAR1\x15"
 
 
 class FileOptions(NamedTuple):
-    raw: Layout | None = None
-    """The layout of files that do not describe themselves."""
-    allow_commands: bool = False
-    header: bool | None = None
+    raw: Storage | None
+    """How files that do not describe themselves are stored."""
+    text: TextOptions
+    allow_commands: bool
 
 
 def open_files(names: Sequence[str], options: FileOptions) -> list[Input]:
-    """An input for each name. A file's utterance is named by its stem, if no two are alike."""
-    stems = [PurePath(name).stem or name for name in names]
+    """An input for each file. A file's utterance is named by its stem, if no two are alike."""
+    names = [part for name in names for part in _parts_of(name)]
+    stems = [_stem(name) for name in names]
     keys = stems if len(set(stems)) == len(stems) else names
     return [_open(name, key, options) for name, key in zip(names, keys, strict=True)]
 
 
-def path_of(name: str) -> str:
-    """The file that a data argument names."""
-    if os.path.exists(name):
+def files_of(name: str) -> Iterator[str | int]:
+    """The path or the descriptor of each file that reading a data argument would read."""
+    for part in _parts_of(name):
+        if specifier := _kaldi_specifier(part):
+            yield specifier.partition(":")[2]
+        elif member := _npz_member(part):
+            yield member[1]
+        else:
+            yield 0 if part == "-" else part
+
+
+def _parts_of(name: str) -> list[str]:
+    """The files in and below a folder, with part.2 before part.10. Anything else is itself."""
+    if name == "-" or not os.path.isdir(name):
+        return [name]
+    parts = []
+    for folder, folders, files in os.walk(name, onerror=_raise, followlinks=True):
+        folders[:] = filter(_is_part, folders)
+        parts += [os.path.join(folder, file) for file in filter(_is_part, files)]
+    if not parts:
+        raise ValueError(f"{name}: the folder has no files, so the data has no rows")
+    return sorted(parts, key=lambda part: re.sub(r"\d+", lambda run: run[0].zfill(20), part))
+
+
+def _is_part(name: str) -> bool:
+    """Spark and Dask write notes such as _SUCCESS and _metadata beside the parts."""
+    return not name.startswith((".", "_"))
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def _stem(name: str) -> str:
+    return PurePath(name.removesuffix(".gz")).stem or name
+
+
+def _suffix(name: str) -> str:
+    return PurePath(name).suffix.lower()
+
+
+def _kaldi_specifier(name: str) -> str | None:
+    if is_specifier(name) and not os.path.exists(name):
         return name
-    member = _NPZ_MEMBER.fullmatch(name)
-    return member[1] if member else _KALDI.sub("", name, count=1)
+    return f"{_suffix(name)[1:]}:{name}" if _suffix(name) in (".ark", ".scp") else None
+
+
+def _npz_member(name: str) -> re.Match[str] | None:
+    return None if os.path.exists(name) else _NPZ_MEMBER.fullmatch(name)
 
 
 def _open(name: str, key: str, options: FileOptions) -> Input:
-    suffix = PurePath(name).suffix.lower()
-    if (_KALDI.match(name) and not os.path.exists(name)) or suffix in (".ark", ".scp"):
+    if specifier := _kaldi_specifier(name):
         from .archives import Archive
 
-        specifier = name if _KALDI.match(name) else f"{suffix[1:]}:{name}"
         return Archive(specifier, options.allow_commands)
-    if (member := _NPZ_MEMBER.fullmatch(name)) and not os.path.exists(name):
+    if member := _npz_member(name):
         return NpzFile(os.path.abspath(member[1]), member[1], member[2])
     if name == "-":
-        return Pipe(None, Origin(key, "standard input"), options)
+        return Sequential(None, Origin(key, "standard input"), options)
     os.stat(name)
-    reader = _open_regular if os.path.isfile(name) else Pipe
-    return reader(name, Origin(key, name), options)
+    if _suffix(name.removesuffix(".gz")) in _SELF_DESCRIBING:
+        options = options._replace(raw=None)
+    reader = _open_regular if os.path.isfile(name) else Sequential
+    return reader(os.path.abspath(name), Origin(key, name), options)
 
 
 def _open_regular(path: str, origin: Origin, options: FileOptions) -> Input:
     with open(path, "rb") as file:
         head = file.read(len(NPY_MAGIC))
-    suffix = PurePath(path).suffix.lower()
+    suffix = _suffix(path)
     if not head:
         raise ValueError(f"{origin.place}: the file is empty, so the data has no rows")
     if head == NPY_MAGIC or suffix == ".npy":
         return MatrixFile.open(path, origin)
-    if options.raw and suffix not in _SELF_DESCRIBING:
+    if options.raw and suffix != ".gz":
         return MatrixFile.open(path, origin, options.raw)
-    if head.startswith(b"PK\x03\x04") or suffix == ".npz":
-        if suffix in (".xlsx", ".ods"):
-            raise ValueError(f"{origin.place}: a workbook cannot be read; save the sheet as CSV")
-        return NpzFile(os.path.abspath(path), origin.place)
-    if head.startswith(b"PAR1") or suffix == ".parquet":
+    if suffix in _WORKBOOKS and not head.decode("latin-1").isprintable():
+        raise ValueError(f"{origin.place}: a workbook cannot be read; save the sheet as CSV")
+    if head.startswith(_ZIP_MAGIC) or suffix == ".npz":
+        return NpzFile(path, origin.place)
+    if head.startswith(_PARQUET_MAGIC) or suffix == ".parquet":
         from .parquet import ParquetFile
 
-        return ParquetFile(os.path.abspath(path), origin)
-    from .text import TextFile
-
-    return TextFile(os.path.abspath(path), origin, options.header)
+        return ParquetFile(path, origin)
+    return Sequential(path, origin, options)
 
 
-class Pipe:
-    """Standard input, or another file that can be read only once."""
+class Sequential:
+    """What is read from start to end: a table, a compressed file, a pipe or standard input."""
 
     rereadable = False
 
     def __init__(self, path: str | None, origin: Origin, options: FileOptions) -> None:
-        self._path, self._origin, self._options, self._used = path, origin, options, False
+        self._path = path
+        self._origin = origin
+        self._options = options
+        self._used = False
+        self.is_pipe = path is None or not os.path.isfile(path)
 
-    def blocks(self, choice: Choice) -> Iterator[Block]:
-        if self._used:
-            raise ValueError(f"{self._origin.place} has been read already, and is not a file")
-        self._used = True
-        with open(self._path, "rb") if self._path else nullcontext(sys.stdin.buffer) as file:
-            is_npy = file.peek().startswith(NPY_MAGIC)  # type: ignore[union-attr]
-            if not (is_npy or self._options.raw):
+    def batches(self, choice: Choice) -> Iterator[Batch]:
+        with self._opened() as file:
+            if not self._options.raw and file.peek().startswith((_ZIP_MAGIC, _PARQUET_MAGIC)):
                 yield from self._through_a_copy(file, choice)
                 return
             with about(self._origin.place):
-                layout = Layout.of_npy(file) if is_npy else self._options.raw
-                assert layout is not None
-                yield from stream(file, layout, self._origin, choice)
+                is_npy = file.peek().startswith(NPY_MAGIC)
+                if storage := Storage.of_npy(file) if is_npy else self._options.raw:
+                    yield from in_order(file, storage, self._origin, choice)
+                else:
+                    yield from Table(file, self._options.text, choice).batches(self._origin)
 
-    def _through_a_copy(self, file: IO[bytes], choice: Choice) -> Iterator[Block]:
-        """The readers of tables and of `.npz` files need to seek."""
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        """The file's bytes, unpacked if they are compressed."""
+        import gzip
+        import zlib
+
+        if self._used and self.is_pipe:
+            raise ValueError(f"{self._origin.place} has been read already, and is not a file")
+        self._used = True
+        with ExitStack() as stack:
+            file: Any = (
+                stack.enter_context(open(self._path, "rb")) if self._path else sys.stdin.buffer
+            )
+            # Raw floats may begin with any bytes.
+            may_be_packed = not self._options.raw or _suffix(self._path or "") == ".gz"
+            try:
+                if may_be_packed and file.peek().startswith(_GZIP_MAGIC):
+                    file = io.BufferedReader(gzip.GzipFile(fileobj=file))
+                yield file
+            except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+                fault = f"the file is cut short or damaged ({error})"
+                raise ValueError(f"{self._origin.place}: {fault}") from None
+
+    def _through_a_copy(self, file: Any, choice: Choice) -> Iterator[Batch]:
+        """The readers of Parquet and of `.npz` files need to seek."""
         import shutil
         import tempfile
 
         with tempfile.TemporaryDirectory(prefix="gmmrs-") as folder:
-            with open(path := os.path.join(folder, "input"), "wb") as copy:
+            path = os.path.join(folder, "input")
+            with open(path, "wb") as copy:
                 shutil.copyfileobj(file, copy)
-            yield from _open_regular(path, self._origin, self._options).blocks(choice)
+            yield from _open_regular(path, self._origin, self._options).batches(choice)

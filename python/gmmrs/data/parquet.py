@@ -1,24 +1,20 @@
-"""Parquet files, through DuckDB."""
+"""Parquet files, which Arrow decodes a few pages at a time however large their row groups are."""
 
-import glob
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
-import duckdb
+import pyarrow
+import pyarrow.parquet
 
-from .._base.errors import RowError, about
-from .blocks import BLOCK_BYTES, Block, Origin
-from .columns import Choice, check_filled, fault_in_cell, from_columns
+from .._base.errors import about, rows_from
+from .batches import BATCH_BYTES, Batch, Origin
+from .columns import Choice
+from .frames import Picker, arrow_heading
 
-# Each query decodes its row groups from their start, so few large ones cost the least.
-_QUERY_BYTES = 2 * BLOCK_BYTES
-_NUMERIC = ("float", "double", "decimal", "boolean", "int", "integer")
-# The file is all that DuckDB may use: it must not fetch an extension or write beside the user.
-_SETTINGS = {
-    "autoinstall_known_extensions": "false",
-    "autoload_known_extensions": "false",
-    "temp_directory": "",
-}
+# What is read of a column at a time. With no such buffer, Arrow reads a whole row group.
+_BUFFER_BYTES = 64 << 10
 
 
 @dataclass(frozen=True)
@@ -27,39 +23,37 @@ class ParquetFile:
     origin: Origin
     rereadable = False
 
-    def blocks(self, choice: Choice) -> Iterator[Block]:
-        with about(self.origin.place), duckdb.connect(config=dict(_SETTINGS)) as connection:
+    def batches(self, choice: Choice) -> Iterator[Batch]:
+        with self._opened() as file:
+            stored = file.schema_arrow.names
+            picker = Picker(arrow_heading(file.schema_arrow), choice)
+            wanted = list(dict.fromkeys(stored[each] for each in picker.used + picker.kept))
+            start = 0
+            for table in file.iter_batches(_rows_at_a_time(file, len(wanted)), columns=wanted):
+                with rows_from(start):
+                    rows, names, kept = picker.take(lambda at, table=table: table[stored[at]])  # type: ignore[misc]
+                yield self.origin.batch(rows, start, names, kept)
+                start += len(rows)
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        with open(self.path, "rb") as stream, about(self.origin.place):
             try:
-                connection.execute("SET enable_progress_bar = false")
-                table = connection.read_parquet(
-                    glob.escape(self.path), file_row_number=True, hive_partitioning=False
+                yield pyarrow.parquet.ParquetFile(
+                    stream, buffer_size=_BUFFER_BYTES, pre_buffer=False
                 )
-                yield from self._read(table, choice)
-            except duckdb.Error as error:
-                cause = str(error).splitlines()[0]
+            except (pyarrow.ArrowException, OSError) as error:
+                if isinstance(error, MemoryError) or getattr(error, "errno", None):
+                    raise
+                cause = str(error).partition("\n")[0]
                 raise ValueError(f"not a Parquet file, or it is damaged ({cause})") from None
 
-    def _read(self, table: duckdb.DuckDBPyRelation, choice: Choice) -> Iterator[Block]:
-        # pandas stores a frame's index beside its columns.
-        labels = [name for name in table.columns[:-1] if not name.startswith("__index_level_")]
-        names = tuple(labels[i] for i in choice.positions(labels, len(labels)))
-        types = {name: kind.id for name, kind in zip(table.columns, table.types, strict=True)}
-        ((count,),) = table.count("*").fetchall()
-        if not count:
-            raise ValueError("the data has no rows")
-        for name in names:
-            if not types[name].endswith(_NUMERIC):
-                ((cell,),) = table.project(f"{_quoted(name)}::VARCHAR").limit(1).fetchall()
-                raise RowError(0, fault_in_cell(name, cell, missing=cell is None))
-        kind = "FLOAT" if all(types[name] == "float" for name in names) else "DOUBLE"
-        wanted = ", ".join(f"{_quoted(name)}::{kind} AS c{i}" for i, name in enumerate(names))
-        step = max(1, _QUERY_BYTES // ((4 if kind == "FLOAT" else 8) * max(len(names), 1)))
-        for start in range(0, count, step):
-            part = table.filter(f"file_row_number BETWEEN {start} AND {start + step - 1}")
-            rows = from_columns(list(part.project(wanted).fetchnumpy().values()))
-            check_filled(rows, names, start)
-            yield Block(rows, self.origin._replace(start=start), names)
 
-
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
+def _rows_at_a_time(file: Any, n_columns: int) -> int:
+    """As many as make a batch. A list's entries count as columns."""
+    if not file.num_row_groups:
+        return 1
+    group = file.metadata.row_group(0)
+    lists = [at for at in range(group.num_columns) if file.schema.column(at).max_repetition_level]
+    entries = sum(int(group.column(at).num_values) for at in lists) // max(int(group.num_rows), 1)
+    return max(1, BATCH_BYTES // (8 * (n_columns + entries)))

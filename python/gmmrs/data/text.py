@@ -1,97 +1,161 @@
-"""Tables of text: CSV, TSV, and columns between spaces."""
+"""Tables of text: CSV, TSV, and columns between blanks."""
 
-import codecs
+import io
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import IO
+from typing import IO, NamedTuple
 
 from .. import _core
-from .._base.errors import about
-from .blocks import BLOCK_BYTES, Block, Origin
-from .columns import LEAVE_OUT, Choice, fault_in_cell
-from .dialect import Dialect, blanks_alike, find_dialect, is_missing, is_number
+from .._base.arrays import Doubles
+from .batches import BATCH_BYTES, Batch, Origin
+from .binary import MAX_WIDTH
+from .columns import LEAVE_OUT, Choice, Heading, Names, hole_in, infinity_in, is_garbled, text_in
+from .dialect import HOLES, TextOptions, find_decimal, find_dialect, is_number
 
 MAX_LINE_BYTES = 32 << 20
-_TEXT_BYTES = BLOCK_BYTES // 2
-_BINARY = re.compile(rb"[\x00-\x08]")
+_TEXT_BYTES = BATCH_BYTES // 2
+_CONTROL = re.compile(rb"[\x00-\x08]")
+_NO_TABLE = (
+    "not a table, a .npy, .npz or Parquet file; raw floats need --dim (dim= in Python), "
+    "a Kaldi archive needs ark: before its name, and UTF-16 text needs --encoding utf-16"
+)
 
 
-@dataclass(frozen=True)
-class TextFile:
-    path: str
-    origin: Origin
-    header: bool | None = None
-    rereadable = False
+class Grammar(NamedTuple):
+    """What the core needs in order to parse rows."""
 
-    def blocks(self, choice: Choice) -> Iterator[Block]:
-        with open(self.path, "rb") as file, about(self.origin.place):
-            text = _read_head(file)
-            dialect = find_dialect(text, self.header)
-            _check_encoding(dialect, choice)
-            columns = choice.positions(dialect.names, dialect.width)
-            names = _names(dialect, columns, choice)
-            line, row, text = text.count(b"\n", 0, dialect.start), 0, text[dialect.start :]
-            while text:
-                more = file.read(_TEXT_BYTES)
-                text = blanks_alike(text, dialect.separator)
-                values, used, fault = _core.parse_records(text, dialect, columns, not more)
-                rows = values.reshape(-1, len(columns))
-                if fault:
-                    end, column, cell = fault
-                    line += len(text[:end].splitlines())
-                    where = f"row {row + len(rows)} (line {line})"
-                    raise ValueError(where + _explain(dialect, column, cell))
-                if len(rows):
-                    yield Block(rows, self.origin._replace(start=row), names)
-                line, row = line + text.count(b"\n", 0, used), row + len(rows)
-                if len(text) - used > MAX_LINE_BYTES:
-                    raise ValueError(f"row {row} is too long, or opens a quotation that never ends")
-                text = more and text[used:] + more
-            if not row:
-                raise ValueError("the data has no rows")
+    separator: str
+    width: int
+    columns: list[int]
+    kept: list[int]
+    decimal: str | None
+    """None while there have been only whole numbers."""
+    has_thousands: bool
+    holes: tuple[str, ...]
 
 
-def _read_head(file: IO[bytes]) -> bytes:
-    """Whole lines from the start of the file, enough to show its layout."""
-    head = file.read(_TEXT_BYTES // 4).removeprefix(codecs.BOM_UTF8)
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise ValueError("the text is UTF-16; save it as UTF-8")
-    if head.startswith(b"\x1f\x8b\x08"):
-        raise ValueError("the file is compressed; unpack it, or pipe it to standard input (-)")
-    if _BINARY.search(head, 0, 4096):
-        raise ValueError(
-            "not a table, a .npy, .npz or Parquet file; raw floats need --dim (dim= in Python), "
-            "and a Kaldi archive needs ark: before its name"
+class Piece(NamedTuple):
+    text: bytes
+    rows: Doubles
+    start: int
+    kept: list[bytes]
+    """Row by row."""
+
+
+class _Decoder(io.TextIOWrapper):
+    def close(self) -> None:
+        """Leaves the file to its owner."""
+
+
+class Table:
+    """A table whose layout is known, and whose rows are yet to be read."""
+
+    def __init__(self, file: IO[bytes], options: TextOptions, choice: Choice) -> None:
+        # Bytes that do not decode pass through, since they may be in a column that is not used.
+        self._file = _Decoder(file, options.encoding, "surrogateescape", newline="")
+        self._line = 0
+        self.preamble = b""
+        while self._line < (options.skip_rows or 0) and (skipped := self._read(0)):
+            self.preamble += skipped
+            self._line += 1
+        head = self._read(_TEXT_BYTES)
+        self._looks_binary = _CONTROL.search(head, 0, 4096) is not None
+        try:
+            dialect = find_dialect(head, options, choice.known_names)
+            if dialect.width > MAX_WIDTH:
+                raise ValueError(f"a table may have at most {MAX_WIDTH} columns")
+            self._heading = Heading(dialect.names, dialect.width)
+            self.grammar = Grammar(
+                separator=dialect.separator,
+                width=dialect.width,
+                columns=choice.positions(self._heading),
+                kept=self._heading.resolve(choice.keep),
+                decimal=options.decimal,
+                has_thousands=options.decimal is not None,
+                holes=HOLES if choice.missing else (),
+            )
+            self._names = self._checked_names(choice)
+        except ValueError as error:
+            raise ValueError(_NO_TABLE) if self._looks_binary else error from None
+        self._line_end = b"\n" if b"\n" in head else b"\r"
+        self._line += head.count(self._line_end, 0, dialect.start)
+        self.preamble += head[: dialect.start]
+        self._first_rows = head[dialect.start :]
+
+    def batches(self, origin: Origin) -> Iterator[Batch]:
+        labels = [str(self._heading.label(at)) for at in self.grammar.kept]
+        for piece in self.pieces():
+            cells = [cell.decode(errors="surrogateescape") for cell in piece.kept]
+            kept = {label: cells[at :: len(labels)] for at, label in enumerate(labels)}
+            if len(piece.rows):
+                yield origin.batch(piece.rows, piece.start, self._names, kept or None)
+
+    def pieces(self) -> Iterator[Piece]:
+        text = self._first_rows or self._read(_TEXT_BYTES)
+        row = 0
+        while text:
+            parsed = _core.parse_rows(text, self.grammar)
+            rows = parsed.values.reshape(-1, len(self.grammar.columns))
+            yield Piece(text[: parsed.used], rows, row, parsed.kept)
+            row += len(rows)
+            self._line += text.count(self._line_end, 0, parsed.used)
+            text = text[parsed.used :]
+            more = self._read(_TEXT_BYTES) if len(text) <= MAX_LINE_BYTES else b""
+            if parsed.fault and not (parsed.fault.is_open_quote and more):
+                self._overcome(parsed.fault, text + more, row)
+            text += more
+
+    def _read(self, size: int) -> bytes:
+        """So many characters and the rest of their last line, as UTF-8."""
+        try:
+            text = self._file.read(size)
+            rest = self._file.readline(MAX_LINE_BYTES + 1)
+        except UnicodeError as error:
+            raise ValueError(f"{error}; check --encoding (encoding= in Python)") from None
+        if len(rest) + len(text) - max(text.rfind("\n"), text.rfind("\r")) > MAX_LINE_BYTES + 2:
+            raise ValueError(f"a line is longer than the limit of {MAX_LINE_BYTES >> 20} MiB")
+        return (text + rest).encode(errors="surrogateescape")
+
+    def _checked_names(self, choice: Choice) -> Names:
+        names = self._heading.names
+        # pandas writes the positions of a frame that has no names.
+        if names is None or names == [str(at) for at in range(len(names))]:
+            return None
+        for at in self.grammar.columns:
+            if is_garbled(names[at]):
+                advice = "give --encoding (encoding= in Python), such as cp1252"
+                raise ValueError(f"the column name {names[at]!r} cannot be decoded; {advice}")
+            if not names[at] and choice.columns is None:
+                raise ValueError(f"column {at} has no name, and may number the rows; {LEAVE_OUT}")
+        used = tuple(names[at] for at in self.grammar.columns)
+        return used if all(used) else None
+
+    def _overcome(self, fault: "_core.Fault", text: bytes, row: int) -> None:
+        """Settles the decimal mark if the row that starts `text` has the first. Else raises."""
+        grammar = self.grammar
+        if grammar.decimal is None and is_number(fault.text):
+            records = [record.cells for record in _core.split_head(text, grammar.separator)]
+            whole = [cells for cells in records if len(cells) >= grammar.width]
+            used = [[cells[at] for at in grammar.columns] for cells in whole]
+            self.grammar = grammar._replace(decimal=find_decimal(used, grammar.separator, row > 0))
+            return
+        if self._looks_binary and not row:
+            raise ValueError(_NO_TABLE)
+        line = self._line + 1 + text[: len(text) - len(text.lstrip(b"\r\n"))].count(self._line_end)
+        advice = "" if row else ". If the table starts lower, give --skip-rows"
+        raise ValueError(f"row {row} (line {line}){self._explained(fault)}{advice}")
+
+    def _explained(self, fault: "_core.Fault") -> str:
+        if fault.column is None:
+            return f" {fault.text}"
+        label = self._heading.label(fault.column)
+        if fault.text in HOLES:
+            return hole_in(label, fault.text)
+        if not is_number(fault.text):
+            return text_in(label, fault.text)
+        if re.search("(?i)inf|e", fault.text) and "," not in fault.text:
+            return infinity_in(label, fault.text)
+        return (
+            f", column {label!r} holds {fault.text[:40]!r}, and the decimal mark is "
+            f"{self.grammar.decimal!r}; --decimal names it, and allows the other between thousands"
         )
-    return head + file.readline(MAX_LINE_BYTES)
-
-
-def _check_encoding(dialect: Dialect, choice: Choice) -> None:
-    """Refuses a header with bytes that are not UTF-8, unless only other columns are wanted."""
-    garbled = [name for name in dialect.names or () if "\ufffd" in name]
-    wanted = choice.columns or choice.names
-    if garbled and not (wanted and all(name in (dialect.names or ()) for name in wanted)):
-        raise ValueError(f"the column name {garbled[0]!r} is not UTF-8; save the table as UTF-8")
-
-
-def _names(dialect: Dialect, columns: list[int], choice: Choice) -> tuple[str, ...] | None:
-    if dialect.names is None:
-        return None
-    names = tuple(dialect.names[column] for column in columns)
-    if all(names):
-        return names
-    if choice.columns is None:
-        column = columns[names.index("")]
-        raise ValueError(f"column {column} has no name, and may just number the rows; {LEAVE_OUT}")
-    return None
-
-
-def _explain(dialect: Dialect, column: int | None, cell: str) -> str:
-    if column is None:
-        return f" {cell}"
-    label = dialect.names[column] if dialect.names else column
-    if is_number(cell) and ("." if dialect.decimal_comma else ",") in cell:
-        mark = "commas" if dialect.decimal_comma else "points"
-        return f", column {label!r} holds {cell!r} in a table with decimal {mark}; use one mark"
-    return fault_in_cell(label, cell, missing=is_missing(cell) or is_number(cell))

@@ -109,7 +109,7 @@ class Mixture:
 
     def _rows(self, x: ArrayLike, width: int | None = None) -> Floats:
         """`x` as the core takes it, with the model's columns or with `width` of them."""
-        if self._feature_names and not width:
+        if not width:
             x = by_name(x, self._feature_names)
         return as_rows(x, width or self._width)
 
@@ -138,12 +138,10 @@ class Mixture:
         return [position(column) for column in np.atleast_1d(np.asarray(columns, object))]
 
 
-def by_name(x: Any, names: Sequence[str] | None) -> Any:
+def by_name(x: Any, names: Sequence[str] | None, *, missing: bool = False) -> Any:
     """These columns of a table or of a labelled row. Anything else stays as it is."""
-    if not names or (type(x) is np.ndarray and x.dtype.names is None):
+    if type(x) is np.ndarray and x.dtype.names is None:
         return x
-    from ..data.columns import Choice, is_frame
+    from ..data.frames import model_rows
 
-    if hasattr(x, "to_frame") and not is_frame(x) and any(name in x for name in names):
-        x = x.to_frame().T
-    return Choice(names=tuple(names)).rows(x)[0] if is_frame(x) else x
+    return model_rows(x, names, missing=missing)

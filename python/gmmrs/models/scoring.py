@@ -129,7 +129,7 @@ class Scoring(Mixture):
         if dataset is None:
             return score(self._native, self._rows(x))
         parts = []
-        for batch in dataset._batches(self):
+        for batch in dataset.batches(self):
             if len(batch.rows):
                 with batch.locating():
                     parts.append(score(self._native, paired(batch.rows)))

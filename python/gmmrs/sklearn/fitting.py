@@ -133,7 +133,7 @@ def _one_fit(estimator: Any, data: Data, resumed: Resumed | None, seed: int) -> 
         if _number(estimator.reg_covar) == 0 and start.covariance in ("diag", "spherical"):
             # In scikit-learn, rounding error keeps a variance that collapses during EM above zero.
             settings["variance_floor"] = (np.finfo(float).eps * np.abs(start.means).max(0)) ** 2
-    gmm = make_trainer(estimator, start, **settings).fit(*data)
+    gmm = make_trainer(estimator, start, **settings).fit(data.rows, data.weights)
     if watcher.converged:
         return Gmm._wrap(gmm._native, history=replace(history_of(gmm), converged=True))
     return gmm
@@ -152,7 +152,7 @@ def first_model(estimator: Any, data: Data, seed: int) -> Gmm | None:
         floor = {} if given[2] is None else {"reg_covar": None}
         trainer = make_trainer(estimator, seed=seed, max_iter=0, search=False, **floor)
         drawn = (
-            trainer.fit(*data)
+            trainer.fit(data.rows, data.weights)
             if estimator.init_params == "kmeans"
             else Gmm._wrap(
                 _core.rough_start(
@@ -193,7 +193,7 @@ class _Watcher:
 
 def totals(data: Data) -> tuple[float, int]:
     """The total weight, and how many rows have any."""
-    rows, weights = data
+    rows, weights = data.rows, data.weights
     if weights is None:
         return len(rows), len(rows)
     with np.errstate(over="ignore"):

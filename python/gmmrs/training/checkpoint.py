@@ -1,7 +1,6 @@
 """Saving a fit after each iteration, and going on from there."""
 
 import os
-import zlib
 from pathlib import Path
 
 from .._base.atomic import check_writable, replacing
@@ -10,19 +9,24 @@ from .._base.records import PathLike, Record
 from ..formats import native
 from ..models.gmm import Gmm
 from .passes import Source
-
-# Rows whose values tell one data set from another.
-_WITNESSES = 256
+from .settings import Settings
 
 
 class Checkpoint:
     """A model file of the latest iteration, which also holds a fit's earlier sizes and restarts."""
 
-    def __init__(self, path: PathLike, settings: str, source: Source) -> None:
+    def __init__(
+        self, path: PathLike, settings: Settings, source: Source, held_out: Source | None
+    ) -> None:
         check_writable(path)
-        parts = [part.tobytes() for part in source.sample(_WITNESSES, 0) if part is not None]
-        data = zlib.crc32(b"".join(parts), source.n_rows % 2**32)
-        self._path, self._fit = path, {"settings": zlib.crc32(settings.encode()), "data": data}
+        self._path = path
+        self._max_iter = settings.max_iter
+        self._fit = {
+            "settings": settings.fingerprint(),
+            "data": source.fingerprint(),
+            "column names": list(source.feature_names or ()),
+            "held-out data": held_out and held_out.fingerprint(),
+        }
         # An empty file, such as mktemp makes, holds nothing to lose.
         self.attempts = self._read() if os.path.exists(path) and os.path.getsize(path) else []
         """The latest model of each size and restart so far."""
@@ -51,4 +55,8 @@ class Checkpoint:
                 Record(fields, {name: latest.arrays[f"{index}/{name}"] for name in Gmm._ARRAYS})
                 for index, fields in enumerate(saved["earlier"])
             ]
-            return [Gmm._from_record(record) for record in [*records, latest]]
+            attempts = [Gmm._from_record(record) for record in [*records, latest]]
+            # The limit on iterations may change, but only to one that the fit has not yet passed.
+            if any(gmm.history and gmm.history.n_iter > self._max_iter for gmm in attempts):
+                raise ValueError("its fit is past max_iter already; remove it to start anew")
+            return attempts

@@ -1,7 +1,8 @@
 """Dask: the rows stay with the workers, and only models and statistics travel."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial, reduce
 from itertools import accumulate
@@ -10,50 +11,71 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _core
-from .._base.arrays import Data, Indices, as_doubles
-from .._base.errors import RowError
+from .._base.arrays import Data, Indices
+from .._base.errors import rows_from
 from .._base.extras import require
+from ..data.batches import Batch, Input, enlarged
 from ..data.binary import MatrixFile
-from ..data.columns import Names
-from ..data.dataset import Dataset, HasColumns
-from ..data.files import Pipe
+from ..data.columns import Choice
+from ..data.dataset import Dataset, HasColumns, of_one_width
+from ..data.files import Sequential
+from ..data.frames import Picker, heading_of
+from ..data.memory import Matrix
 from ..models.gmm import Gmm
 from ..models.stats import Stats
-from .passes import Passes, Source, Totals, add_totals, join, lowest
+from .passes import Passes, PerRow, Source, Totals, add_totals, join, lowest
 
-dask, da = require("dask", "dask"), require("dask.array", "dask")
+dask = require("dask", "dask")
+da = require("dask.array", "dask")
 
 _PARTITION_BYTES = 64 << 20
 # Statistics that one task adds up. The tree is fixed, so the sum does not depend on timing.
 _FAN_IN = 8
+# The share of their memory in which workers hold the rows of files. At 0.6, Dask spills to disk.
+_HELD_SHARE = 0.5
 
 
-class _Columns(NamedTuple):
-    n_features: int
-    feature_names: Names
-    is_complex: bool
+class _Files:
+    """A partition that a worker reads. Dask passes it on as it is, and does not look inside."""
+
+    def __init__(self, source: Input) -> None:
+        self.source = source
+
+
+class _Size(NamedTuple):
+    n_rows: int
+    n_bytes: int
 
 
 class ClusterSource(Source):
     """Passes over a Dask collection, or over files that every worker can read."""
 
-    def __init__(self, dataset: Dataset, weights: Any, like: HasColumns | None) -> None:
-        self._held, self._weights, self._wanted = None, None, dataset._columns
-        columns = _Columns(like.n_features, like.feature_names, like.is_complex) if like else None
+    def __init__(self, dataset: Dataset, weights: Any, labels: Any, like: HasColumns | None):
+        self._held = None
+        self._per_row = PerRow()
+        self.missing = dataset.missing
+        choice = dataset._choice(like)
         parts = _partitions(dataset)
-        found = dask.compute(*(dask.delayed(_survey)(p, self._wanted, columns) for p in parts))
-        filled = [(part, *each) for part, each in zip(parts, found, strict=True) if each[0]]
-        if not filled:
+        sizes = dask.compute(*map(dask.delayed(partial(_measure, choice)), parts))
+        self._parts = [part for part, size in zip(parts, sizes, strict=True) if size.n_rows]
+        self._counts: list[int] = [size.n_rows for size in sizes if size.n_rows]
+        if not self._parts:
             raise ValueError("the data has no rows")
-        self._parts, self._counts, shapes = zip(*filled, strict=True)
-        self._n_rows, self._like = sum(self._counts), columns or shapes[0]
-        self.n_features, names, self.is_complex = self._like
-        self.feature_names = names or shapes[0].feature_names
-        self._shares: Sequence[Any] = [None] * len(filled)
+        self._n_rows = sum(self._counts)
+
+        first = dask.delayed(partial(_first_row, choice))(self._parts[0]).compute()
+        self._choice = choice.after(first.rows, first.names)
+        self.n_features = first.rows.shape[1]
+        self.is_complex = np.iscomplexobj(first.rows)
+        self.feature_names = choice.names or first.names
+        if dataset.in_files and _can_hold([size.n_bytes for size in sizes]):
+            self._parts = _kept(list(map(dask.delayed(partial(_load, self._choice)), self._parts)))
+
+        self._weights = _shares(weights, "weights", self._counts)
+        self._labels = _shares(labels, "labels", self._counts)
         self._eligible: Sequence[int] = self._counts
         if weights is not None:
-            self._shares = _shares(weights, self._counts)
-            self._eligible = dask.compute(*map(dask.delayed(np.count_nonzero), self._shares))
+            self._eligible = dask.compute(*map(dask.delayed(np.count_nonzero), self._weights))
 
     def accumulate(self, model: _core.Gmm) -> _core.Stats:
         level = self._on_model(_accumulate, model)
@@ -77,6 +99,12 @@ class ClusterSource(Source):
         parts = self._on_model(partial(_least_likely, limit=limit, n=n), model)
         return lowest(model, join(list(dask.compute(*parts))), limit, n)
 
+    def fingerprint(self) -> str:
+        import hashlib
+
+        parts = dask.compute(*self._tasks(_fingerprint, [None] * len(self._parts)))
+        return hashlib.sha256("".join(parts).encode()).hexdigest()
+
     @property
     def n_weighted(self) -> int:
         return sum(self._eligible)
@@ -85,24 +113,32 @@ class ClusterSource(Source):
         return self._tasks(work, [dask.delayed(Gmm._wrap(model))] * len(self._parts))
 
     def _tasks(self, work: Callable[[Passes, Any], Any], arguments: Sequence[Any]) -> list[Any]:
+        """A task for each partition, which gives `work` its passes and its own argument."""
+        task = dask.delayed(partial(_run, work, self._choice))
         starts = accumulate(self._counts[:-1], initial=0)
-        each = zip(self._parts, self._shares, starts, arguments, strict=True)
-        return [dask.delayed(_run)(work, self._wanted, self._like, *own) for own in each]
+        each = zip(self._parts, self._weights, self._labels, starts, arguments, strict=True)
+        return [task(*own) for own in each]
 
 
 def lazily(method: Callable[[Any], Any], gmm: Gmm, x: Any) -> Any:
     """A Dask array of `method`'s result for each row of a Dask array or data frame."""
-    if hasattr(x, "to_dask_array"):
-        x = (x[list(gmm.feature_names)] if gmm.feature_names else x).to_dask_array()
-    x = _whole_rows(x)
+    if hasattr(x, "columns"):
+        # An absent column is reported now, and not when the result is computed.
+        Picker(heading_of(x), Choice(names=gmm.feature_names))
+        example = method(np.zeros((1, gmm.n_features)))[:0]
+        shape = (np.nan, *example.shape[1:])
+        task = dask.delayed(partial(_score, method, example))
+        parts = [da.from_delayed(task(part), shape, meta=example) for part in x.to_delayed()]
+        return da.concatenate(parts, allow_unknown_chunksizes=True)
+    x = _whole_rows(x.to_dask_array() if hasattr(x, "to_dask_array") else x)
     example = method(np.zeros((1, x.shape[1]), x.dtype))[:0]
 
-    def of_block(rows: Any, block_info: Any) -> Any:
+    def of_chunk(rows: Any, block_info: Any) -> Any:
         start = block_info[0]["array-location"][0][0]
-        return _alone(method, rows, start=0 if np.isnan(start) else start) if len(rows) else example
+        return _score(method, example, rows, 0 if np.isnan(start) else start)
 
     chunks = (x.chunks[0], *((size,) for size in example.shape[1:]))
-    return x.map_blocks(of_block, chunks=chunks, drop_axis=[1] * (example.ndim == 1), meta=example)
+    return x.map_blocks(of_chunk, chunks=chunks, drop_axis=[1] * (example.ndim == 1), meta=example)
 
 
 def _whole_rows(array: Any) -> Any:
@@ -112,76 +148,120 @@ def _whole_rows(array: Any) -> Any:
 
 
 def _partitions(dataset: Dataset) -> list[Any]:
-    if (lazy := dataset._lazy) is not None:
-        lazy = lazy if hasattr(lazy, "columns") else _whole_rows(da.asarray(_values(lazy)))
-        return _kept(lazy)
-    inputs: list[Any] = []
+    if hasattr(dataset._data, "to_delayed"):
+        lazy = dataset._data
+        return _chunks(lazy if hasattr(lazy, "columns") else _whole_rows(_as_dask_array(lazy)))
+    inputs: list[Input] = []
     for each in dataset._inputs:
-        if isinstance(each, Pipe):
+        if isinstance(each, Sequential) and each.is_pipe:
             raise ValueError("workers cannot read standard input or a pipe; give them files")
         if isinstance(each, MatrixFile):
-            step = max(1, _PARTITION_BYTES // each.layout.row_bytes)
-            inputs += [replace(each, span=each.span[i : i + step]) for i in each.span[::step]]
+            step = max(1, _PARTITION_BYTES // each.storage.row_bytes)
+            inputs += [replace(each, rows=each.rows[i : i + step]) for i in each.rows[::step]]
         else:
             inputs.append(each)
-    return [Dataset._of([each]) for each in inputs]
+    return [_Files(each) for each in inputs]
 
 
-def _values(lazy: Any) -> Any:
-    return lazy.to_dask_array(lengths=True) if hasattr(lazy, "to_dask_array") else lazy
+def _as_dask_array(values: Any) -> Any:
+    is_frame = hasattr(values, "to_dask_array")
+    return da.asarray(values.to_dask_array(lengths=True) if is_frame else values)
 
 
-def _kept(lazy: Any) -> list[Any]:
-    """The partitions. A cluster keeps them for the next pass; without one, we would hold it all."""
-    parts = list(np.array(lazy.to_delayed(), object).flat)
+def _client() -> Any:
     try:
-        client = require("distributed", "dask").get_client()
+        return require("distributed", "dask").get_client()
     except (ValueError, ImportError):
-        return parts
-    return list(client.compute(parts))
+        return None
 
 
-def _shares(weights: Any, counts: Sequence[int]) -> list[Any]:
-    """The weights of each partition."""
-    lazy = da.asarray(_values(weights))
+def _chunks(lazy: Any) -> list[Any]:
+    return _kept(list(np.array(lazy.to_delayed(), object).flat))
+
+
+def _kept(parts: list[Any]) -> list[Any]:
+    """A cluster keeps the partitions for the next pass. Without one, we would hold them all."""
+    client = _client()
+    return parts if client is None else list(client.compute(parts))
+
+
+def _can_hold(sizes: Sequence[int]) -> bool:
+    """Whether there is a cluster whose workers have room for partitions of so many bytes."""
+    client = _client()
+    if client is None:
+        return False
+    limits = [_HELD_SHARE * limit for limit in client.run(_memory_limit).values()]
+    return sum(sizes) <= sum(limits) and max(sizes) <= min(limits)
+
+
+def _shares(values: Any, name: str, counts: Sequence[int]) -> list[Any]:
+    """Each partition's part of something that has an entry for each row."""
+    if values is None:
+        return [None] * len(counts)
+    lazy = _as_dask_array(values)
     if np.isnan(lazy.shape).any():
         lazy = lazy.copy().compute_chunk_sizes()
     if lazy.shape != (sum(counts),):
-        raise ValueError(f"the weights have shape {lazy.shape}, for {sum(counts)} rows")
-    return _kept(lazy.rechunk((tuple(counts),)))
+        raise ValueError(f"the {name} have shape {lazy.shape}, for {sum(counts)} rows")
+    return _chunks(lazy.rechunk((tuple(counts),)))
 
 
-def _survey(part: Any, wanted: Any, like: _Columns | None) -> tuple[int, _Columns | None]:
-    """The number of rows in a partition, and its columns."""
-    count, columns = 0, None
-    if isinstance(part, Dataset):
-        for rows, _, names in Dataset(part, columns=wanted)._batches(like):
-            count, columns = (
-                count + len(rows),
-                _Columns(rows.shape[1], names, np.iscomplexobj(rows)),
-            )
-    elif count := len(part):
-        # A fault in the values is found later, when its row's number is known.
-        rows, names = Dataset(part, columns=wanted)._choice(like).rows(part[:0])
-        columns = _Columns(rows.shape[1], names, np.iscomplexobj(rows))
-    return count, columns
+# The rest runs on the workers.
+
+
+def _memory_limit(dask_worker: Any) -> int:
+    return int(dask_worker.memory_manager.memory_limit or 0)
+
+
+def _batches(choice: Choice, part: Any) -> Iterator[Batch]:
+    """The rows of a partition: files, the batches read from them, or an array or a frame."""
+    if isinstance(part, list):
+        return iter(part)
+    source = part.source if isinstance(part, _Files) else Matrix(part)
+    return enlarged(of_one_width([source], choice))
+
+
+def _load(choice: Choice, part: _Files) -> list[Batch]:
+    with _alone(0):
+        return list(_batches(choice, part))
+
+
+def _measure(choice: Choice, part: Any) -> _Size:
+    # A fault in a collection's values is found later, when its row's number is known.
+    if not isinstance(part, _Files):
+        return _Size(len(part), 0)
+    size = _Size(0, 0)
+    with _alone(0):
+        for batch in _batches(choice, part):
+            size = _Size(size.n_rows + len(batch.rows), size.n_bytes + batch.memory())
+    return size
+
+
+def _first_row(choice: Choice, part: Any) -> Batch:
+    batch = next(batch for batch in _batches(choice, part) if len(batch.rows))
+    return Batch(batch.rows[:1].copy(), (), batch.names)
 
 
 def _run(
-    work: Any, wanted: Any, like: _Columns, part: Any, weights: Any, start: int, argument: Any
+    work: Any, choice: Choice, part: Any, weights: Any, labels: Any, start: int, argument: Any
 ) -> Any:
-    shares = None if weights is None else as_doubles(weights, "weights", 1)
-    passes = Passes(lambda: Dataset(part, columns=wanted)._batches(like), shares)
-    return _alone(work, passes, argument, start=start)
+    passes = Passes(partial(_batches, choice, part), PerRow.of(weights, labels), choice.missing)
+    with _alone(start):
+        return work(passes, argument)
 
 
-def _alone(work: Callable[..., Any], *arguments: Any, start: int) -> Any:
-    """Runs `work` on this thread only, since Dask has a task on each of the worker's cores."""
+def _score(method: Callable[[Any], Any], example: Any, rows: Any, start: int = 0) -> Any:
+    with _alone(start):
+        return method(rows).astype(example.dtype, copy=False) if len(rows) else example
+
+
+@contextmanager
+def _alone(start: int) -> Iterator[None]:
+    """Keeps work on the rows from `start` to this thread, as Dask has a task on each core."""
     _core.work_alone(True)
     try:
-        return work(*arguments)
-    except RowError as error:
-        raise RowError(start + error.row, error.fault) from None
+        with rows_from(start):
+            yield
     finally:
         _core.work_alone(False)
 
@@ -200,3 +280,7 @@ def _least_likely(passes: Passes, gmm: Gmm, limit: float, n: int) -> Data:
 
 def _take(passes: Passes, picks: Indices) -> Data:
     return passes.take(picks)
+
+
+def _fingerprint(passes: Passes, _: None) -> str:
+    return passes.fingerprint()

@@ -51,18 +51,18 @@ class OnlineState(NamedFields):
             raise ValueError("partial_fit cannot remove components, which a later batch may need")
         source = open_source(data, weights, like=self.model)
         batch = source.for_core()
-        if not isinstance(batch, tuple):
+        if not isinstance(batch, Data):
             raise ValueError("this batch is not held in memory; use fit, or pass it in blocks")
         if source.is_complex:
             raise ValueError("partial_fit takes real rows; for complex ones, add up `accumulate`")
         if self.model is None:
-            return _fitted(fit, batch[0], _weights(batch), source.feature_names)
+            return _fitted(fit, batch.rows, _weights(batch), source.feature_names)
         # Stepping first checks the batch, and numbers a faulty row within it.
         stepped = self._stepped(settings, self.model, batch, decay)
         if self.early is None:
             return stepped
         early_rows, early_weights, n_fitted = self.early
-        rows = np.vstack([early_rows, batch[0]])
+        rows = np.vstack([early_rows, batch.rows])
         shares = np.hstack([early_weights, _weights(batch)])
         if len(rows) < min(2 * n_fitted, _core.settling_rows(self.model._native)):
             return replace(stepped, early=(rows, shares, n_fitted))
@@ -93,8 +93,7 @@ class OnlineState(NamedFields):
 
 
 def _weights(batch: Data) -> Doubles:
-    rows, weights = batch
-    return np.ones(len(rows)) if weights is None else weights
+    return np.ones(len(batch.rows)) if batch.weights is None else batch.weights
 
 
 def _fitted(

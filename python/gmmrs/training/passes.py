@@ -5,29 +5,68 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from functools import reduce
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _core
-from .._base.arrays import Data, Doubles, Indices, as_doubles, paired
+from .._base.arrays import Data, Doubles, Floats, Indices, as_doubles, as_indices, paired
+from ..data.batches import Batch, enlarged, read_ahead
 from ..data.binary import MatrixFile
-from ..data.blocks import Batch, batches, read_ahead
+from ..data.columns import check_cells
 from ..data.dataset import Dataset, HasColumns
 
 # Data up to this size is read once and kept.
 MEMORY_BYTES = 96 << 20
+# Finding an utterance costs about as much as reading this much, so shorter ones are copied.
+_SHORT_UTTERANCE_BYTES = 16 << 10
+# Rows that are not contiguous are copied in order to be hashed, this many values at a time.
+_HASHED_VALUES = 1 << 20
 
 Totals = tuple[float, float, int]
 T = TypeVar("T")
 
 
+class PerRow(NamedTuple):
+    """What comes with the rows of a dataset. `Data` has a field of each name."""
+
+    weights: Doubles | None = None
+    labels: Indices | None = None
+
+    @classmethod
+    def of(cls, weights: ArrayLike | None = None, labels: ArrayLike | None = None) -> "PerRow":
+        """From vectors, or from lists with a vector for each utterance."""
+        return cls(
+            None if weights is None else as_doubles(_end_to_end(weights), "weights", 1),
+            None if labels is None else as_indices(_end_to_end(labels), "labels"),
+        )
+
+    def check_count(self, n_rows: int) -> None:
+        for name, values in self._asdict().items():
+            if values is not None and values.shape != (n_rows,):
+                count = " × ".join(map(str, values.shape))
+                raise ValueError(f"there are {count} {name} for {n_rows} rows")
+
+    def with_rows(self, rows: Floats, start: int, missing: bool) -> Data:
+        """The rows from `start` on, as the core takes them."""
+        own = {
+            name: values[start : start + len(rows)]
+            for name, values in self._asdict().items()
+            if values is not None
+        }
+        return Data(paired(rows), missing=missing, **own)
+
+
 class Passes:
     """The sums of a pass over some batches of rows, which `batches` gives anew each time."""
 
-    def __init__(self, batches: Callable[[], Iterable[Batch]], weights: Doubles | None) -> None:
-        self._batches, self._weights = batches, weights
+    def __init__(
+        self, batches: Callable[[], Iterable[Batch]], per_row: PerRow, missing: bool
+    ) -> None:
+        self._batches = batches
+        self._per_row = per_row
+        self.missing = missing
         self._n_rows: int | None = None
 
     @property
@@ -48,25 +87,40 @@ class Passes:
 
     def take(self, picks: Indices) -> Data:
         """The rows at these rising positions among those whose weight is not zero."""
-        if self._weights is not None:
-            picks = np.flatnonzero(self._weights)[picks]
+        if self._per_row.weights is not None:
+            picks = np.flatnonzero(self._per_row.weights)[picks]
 
         def gather(data: Data, start: int) -> Data:
-            low, high = np.searchsorted(picks, [start, start + len(data[0])])
+            low, high = np.searchsorted(picks, [start, start + len(data.rows)])
             return _take_checked(data, picks[low:high] - start)
 
         return join(list(self._each(gather)))
 
+    def fingerprint(self) -> str:
+        """A hash of every row and of all that comes with it, however they are cut into batches."""
+        import hashlib
+
+        hashes: dict[str, Any] = {}
+        for data in self._each(lambda data, _: data):
+            for name, value in data._asdict().items():
+                if not isinstance(value, np.ndarray):
+                    hashes.setdefault(f"{name}={value!r}", hashlib.sha256())
+                    continue
+                own = hashes.setdefault(f"{name} {value.dtype} {value.shape[1:]}", hashlib.sha256())
+                step = max(1, _HASHED_VALUES // value[0].size)
+                for start in range(0, len(value), step):
+                    own.update(np.ascontiguousarray(value[start : start + step]))
+        digests = sorted((name, own.hexdigest()) for name, own in hashes.items())
+        return hashlib.sha256(repr(digests).encode()).hexdigest()
+
     def _each(self, work: Callable[[Data, int], T]) -> Iterator[T]:
-        """One pass: `work` on each batch, with its weights, and the position of its first row."""
+        """One pass: `work` on each batch, and the position of its first row."""
         start = 0
         for batch in self._batches():
-            stop = start + len(batch.rows)
-            weights = None if self._weights is None else self._weights[start:stop]
-            if stop > start:
+            if len(batch.rows):
                 with batch.locating():
-                    yield work((paired(batch.rows), weights), start)
-            start = stop
+                    yield work(self._per_row.with_rows(batch.rows, start, self.missing), start)
+            start += len(batch.rows)
         if self._n_rows not in (None, start):
             raise ValueError(f"the data changed from {self._n_rows} to {start} rows during the fit")
         self._n_rows = start
@@ -75,45 +129,44 @@ class Passes:
 class Source(Passes):
     """Implements `_core.Callbacks` for rows on this machine."""
 
-    def __init__(self, dataset: Dataset, weights: ArrayLike | None, like: HasColumns | None):
-        super().__init__(
-            lambda: dataset._batches(like), None if weights is None else _as_weights(weights)
-        )
+    def __init__(self, dataset: Dataset, per_row: PerRow, like: HasColumns | None) -> None:
+        super().__init__(lambda: dataset.batches(like), per_row, dataset.missing)
         self._held: Batch | None = None
-        blocks, first, size = dataset._blocks(like), [], 0
-        for block in blocks:
-            first.append(block)
-            size += block.rows.nbytes + 256
-            # A lone array is in memory already, whatever its size.
-            if size > MEMORY_BYTES and len(first) > 1:
-                break
-        else:
-            self._held = Batch.of(first)
-            self._batches, self._n_rows = [self._held].copy, len(self._held.rows)
-        leader = next(block for block in reversed(first) if len(block.rows))
+        rest = dataset._as_read(like)
+        first, is_all = _as_much_as_fits(rest)
+        leader = next(batch for batch in reversed(first) if len(batch.rows))
         self.n_features: int = leader.rows.shape[1]
         self.is_complex = leader.rows.dtype.kind == "c"
         self.feature_names = (like and like.feature_names) or leader.names
-        if self._held is None and dataset._rereadable:
+        if is_all:
+            self._held = Batch.joined(first)
+            self._batches = [self._held].copy
+            self._n_rows = len(self._held.rows)
+        elif not dataset._rereadable or (dataset.in_files and _are_short_utterances(first)):
+            self._batches = _Spool(enlarged(itertools.chain(_drained(first), rest))).batches
+        else:
             files = [each for each in dataset._inputs if isinstance(each, MatrixFile)]
             if len(files) == len(dataset._inputs):
-                self._n_rows = sum(len(file.span) for file in files)
-        elif self._held is None:
-            self._batches = _Spool(batches(itertools.chain(_drained(first), blocks))).batches
-        if self._weights is not None and len(self._weights) != self.n_rows:
-            raise ValueError(f"there are {len(self._weights)} weights for {self.n_rows} rows")
+                self._n_rows = sum(len(file.rows) for file in files)
+        if any(values is not None for values in per_row):
+            per_row.check_count(self.n_rows)
 
     def moderate_weights(self) -> None:
         """Rescales very large or small weights, for a job that needs only their ratios."""
-        top = 0.0 if self._weights is None else self._weights.max(initial=0.0)
-        if self._weights is not None and 0 < top < np.inf and not 1e-9 < top < 1e9:
+        weights = self._per_row.weights
+        if weights is None:
+            return
+        top = weights.max(initial=0.0)
+        if 0 < top < np.inf and not 1e-9 < top < 1e9:
             # A negative weight stays as it is, to be reported.
-            scaled = np.ldexp(self._weights, -np.frexp(top)[1])
-            self._weights = np.where(self._weights > 0, scaled, self._weights)
+            scaled = np.where(weights > 0, np.ldexp(weights, -np.frexp(top)[1]), weights)
+            self._per_row = self._per_row._replace(weights=scaled)
 
     def for_core(self) -> "Data | Source":
         """Rows in memory need no calls back into Python. Use the result inside `locating`."""
-        return self if self._held is None else (paired(self._held.rows), self._weights)
+        if self._held is None:
+            return self
+        return self._per_row.with_rows(self._held.rows, 0, self.missing)
 
     def locating(self) -> AbstractContextManager[None]:
         return nullcontext() if self._held is None else self._held.locating()
@@ -125,7 +178,28 @@ class Source(Passes):
     @property
     def n_weighted(self) -> int:
         """How many rows have a weight above zero."""
-        return self.n_rows if self._weights is None else int(np.count_nonzero(self._weights))
+        weights = self._per_row.weights
+        return self.n_rows if weights is None else int(np.count_nonzero(weights))
+
+
+def _as_much_as_fits(batches: Iterator[Batch]) -> tuple[list[Batch], bool]:
+    """The first batches, and whether they are all."""
+    first = []
+    size = 0
+    has_rows = False
+    for batch in batches:
+        first.append(batch)
+        size += batch.memory()
+        has_rows = has_rows or len(batch.rows) > 0
+        # A lone array is in memory already, whatever its size.
+        if size > MEMORY_BYTES and len(first) > 1 and has_rows:
+            return first, False
+    return first, True
+
+
+def _are_short_utterances(batches: list[Batch]) -> bool:
+    count = sum(len(span.lengths) for batch in batches for span in batch.spans)
+    return sum(batch.rows.nbytes for batch in batches) < count * _SHORT_UTTERANCE_BYTES
 
 
 class _Spool:
@@ -140,10 +214,10 @@ class _Spool:
         self._file = tempfile.TemporaryFile(prefix="gmmrs-")  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._index = []
-        for rows, spans, _ in source:
-            self._index.append((rows.shape, rows.dtype, spans))
+        for batch in source:
+            self._index.append((batch.rows.shape, batch.rows.dtype, batch.spans))
             try:
-                self._file.write(np.ascontiguousarray(rows).data)
+                self._file.write(np.ascontiguousarray(batch.rows).data)
                 self._file.flush()
             except OSError as error:
                 advice = "for a copy of the rows; set TMPDIR to a folder with room"
@@ -157,15 +231,16 @@ class _Spool:
     def _read(self) -> Iterator[Batch]:
         self._file.seek(0)
         for shape, dtype, spans in self._index:
-            self._file.readinto((rows := np.empty(shape, dtype)).data)
+            rows = np.empty(shape, dtype)
+            self._file.readinto(rows.data)
             yield Batch(rows, spans)
 
 
-def _as_weights(weights: ArrayLike) -> Doubles:
-    """One weight a row, from a vector or from a list with a vector for each utterance."""
-    if isinstance(weights, list | tuple) and weights and np.ndim(weights[0]) == 1:
-        return np.concatenate([as_doubles(part, "weights", 1) for part in weights])
-    return as_doubles(weights, "weights", 1)
+def _end_to_end(values: Any) -> Any:
+    by_utterance = isinstance(values, list | tuple) and values and np.ndim(values[0]) == 1
+    return (
+        np.concatenate([part for part in values if len(part)] or [[]]) if by_utterance else values
+    )
 
 
 def add_totals(parts: Iterable[Totals]) -> Totals:
@@ -175,12 +250,12 @@ def add_totals(parts: Iterable[Totals]) -> Totals:
 
 def _take_checked(data: Data, picks: Indices) -> Data:
     """Some rows. A fault among them is reported under its number in `data`."""
-    rows, weights = data
-    taken = rows[picks], None if weights is None else weights[picks]
+    taken = data._replace(**{name: values[picks] for name, values in _arrays(data).items()})
+    columns = range(data.rows.shape[1])
     try:
-        _core.check_data(taken)
+        check_cells(taken.rows, columns, data.missing)
     except ValueError:
-        _core.check_data(data)
+        check_cells(data.rows, columns, data.missing)
     return taken
 
 
@@ -189,8 +264,15 @@ def lowest(model: _core.Gmm, data: Data, limit: float, n: int) -> Data:
 
 
 def join(parts: list[Data]) -> Data:
-    rows, weights = zip(*parts, strict=True)
-    return np.concatenate(rows), None if weights[0] is None else np.concatenate(weights)
+    joined: dict[str, Any] = {
+        name: np.concatenate([getattr(part, name) for part in parts]) for name in _arrays(parts[0])
+    }
+    return parts[0]._replace(**joined)
+
+
+def _arrays(data: Data) -> dict[str, Any]:
+    """The fields that have an entry for each row."""
+    return {name: value for name, value in data._asdict().items() if isinstance(value, np.ndarray)}
 
 
 def _drained(items: list[T]) -> Iterator[T]:

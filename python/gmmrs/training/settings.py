@@ -137,4 +137,10 @@ def _exactly(value: Any) -> Any:
         return [_exactly(getattr(value, field.name)) for field in fields(value)]
     if isinstance(value, dict):
         return [(name, _exactly(value[name])) for name in sorted(value)]
-    return value
+    if isinstance(value, list | tuple):
+        return [_exactly(item) for item in value]
+    if hasattr(value, "__array__"):
+        return _exactly(np.asarray(value))
+    if value is None or isinstance(value, str | int | float | range):
+        return value
+    raise TypeError(f"a checkpoint cannot tell one {type(value).__name__} from another")

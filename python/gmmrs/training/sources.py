@@ -3,15 +3,20 @@
 from numpy.typing import ArrayLike
 
 from ..data.dataset import DataLike, Dataset, HasColumns
-from .passes import Source
+from .passes import PerRow, Source
 
 
 def open_source(
-    data: DataLike, weights: ArrayLike | None = None, like: HasColumns | None = None
+    data: DataLike,
+    weights: ArrayLike | None = None,
+    like: HasColumns | None = None,
+    *,
+    labels: ArrayLike | None = None,
+    missing: bool = False,
 ) -> Source:
-    dataset = Dataset(data)
+    dataset = Dataset(data, missing=missing)
     if dataset._on_cluster:
         from .cluster import ClusterSource
 
-        return ClusterSource(dataset, weights, like)
-    return Source(dataset, weights, like)
+        return ClusterSource(dataset, weights, labels, like)
+    return Source(dataset, PerRow.of(weights, labels), like)

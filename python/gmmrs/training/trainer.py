@@ -128,7 +128,7 @@ class Trainer:
     def _run(self, source: Source, held_out: Source | None) -> DiagGmm | FullGmm:
         """The core's fit, watched by the checkpoint, the progress bar and the callback."""
         settings = self.settings
-        checkpoint = self._open_checkpoint(source)
+        checkpoint = self._open_checkpoint(source, held_out)
 
         def wrap(native: _core.Gmm, fields: dict[str, Any]) -> DiagGmm | FullGmm:
             return Gmm._wrap(native, source.feature_names, History._from_fields(fields))
@@ -152,12 +152,12 @@ class Trainer:
             )
         return wrap(native, fields)
 
-    def _open_checkpoint(self, source: Source) -> Checkpoint | None:
+    def _open_checkpoint(self, source: Source, held_out: Source | None) -> Checkpoint | None:
         if self.settings.checkpoint is None:
             return None
         from .checkpoint import Checkpoint
 
-        return Checkpoint(self.settings.checkpoint, self.settings.fingerprint(), source)
+        return Checkpoint(self.settings.checkpoint, self.settings, source, held_out)
 
     def _saved(self, checkpoint: Checkpoint | None) -> list[tuple[_core.Gmm, dict[str, Any]]]:
         """How far earlier calls got with each size and restart."""

@@ -11,7 +11,7 @@ import numpy as np
 from ..._base.arrays import Floats, Ragged
 from ..._base.errors import about
 from ..._base.records import Saveable
-from ...data.blocks import BLOCK_BYTES, Batch, Block, Origin
+from ...data.batches import BATCH_BYTES, Batch
 from ...formats.kaldi import archives
 from ...formats.kaldi.reader import FormatError, Reader
 from ...formats.kaldi.streams import open_input, open_output
@@ -73,11 +73,11 @@ class Frames(NamedTuple):
 
     def cut(self, values: Any) -> Iterator[tuple[str, Any]]:
         """Each utterance's key, and its part of something that has an entry for each frame."""
-        ends = list(accumulate(length for _, length in self.batch.spans))
+        ends = list(accumulate(self.batch.lengths))
         parts = (
             values.split(ends) if isinstance(values, FrameLists) else np.split(values, ends[:-1])
         )
-        return zip((origin.key for origin, _ in self.batch.spans), parts, strict=True)
+        return zip(self.batch.keys, parts, strict=True)
 
 
 def as_ragged(lists: FrameLists) -> Ragged:
@@ -93,7 +93,7 @@ class Features:
         self._job, self._specifier, self._width = job, specifier, width
         self._sides = {name: side for name, side in sides.items() if side[0]}
         self._done = self._skipped = 0
-        self.most_rows = max(1, BLOCK_BYTES // 2 // (4 * width))
+        self.most_rows = max(1, BATCH_BYTES // 2 // (4 * width))
         self.skips_wrong_width = False
 
     def map(self, work: Callable[[Frames], Value]) -> Iterator[tuple[Frames, Value]]:
@@ -121,7 +121,7 @@ class Features:
         return int(not self._done)
 
     def _batches(self) -> Iterator[Frames]:
-        blocks: list[Block] = []
+        blocks: list[Batch] = []
         sides: list[dict[str, Any]] = []
         count = 0
         for key, rows, found in self._utterances():
@@ -129,7 +129,7 @@ class Features:
             if count >= self.most_rows and len(rows):
                 yield _joined(blocks, sides)
                 blocks, sides, count = [], [], 0
-            blocks.append(Block(rows, Origin(key, f"utterance {key}")))
+            blocks.append(Batch.of_utterance(key, rows))
             sides.append(found)
             count += len(rows)
         if count:
@@ -163,9 +163,9 @@ class Features:
         return fault
 
 
-def _joined(blocks: list[Block], sides: list[dict[str, Any]]) -> Frames:
+def _joined(blocks: list[Batch], sides: list[dict[str, Any]]) -> Frames:
     def join(name: str) -> Any:
         parts = [each[name] for each in sides]
         return FrameLists.join(parts) if isinstance(parts[0], FrameLists) else np.concatenate(parts)
 
-    return Frames(Batch.of(blocks), {name: join(name) for name in sides[0]})
+    return Frames(Batch.joined(blocks), {name: join(name) for name in sides[0]})

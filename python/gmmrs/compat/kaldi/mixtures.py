@@ -76,7 +76,7 @@ def initialise(job: Job, feats: str, output: str) -> None:
     final, passes = as_count(job.num_gauss, "--num-gauss"), as_count(job.num_iters, "--num-iters")
     first = job.num_gauss_init if 0 < job.num_gauss_init <= final else final
     seed, source = job.srand % 2**32, open_source(gmmrs.Dataset(feats, allow_commands=True))
-    x, _ = source.sample(as_count(job.num_frames, "--num-frames"), seed)
+    x = source.sample(as_count(job.num_frames, "--num-frames"), seed).rows
     if len(x) < 10 * first:
         raise ValueError(f"{len(x)} frames are too few to start {first} Gaussians; each needs 10")
     whole = gmmrs.Trainer(1, max_iter=1, tol=0, variance_floor=job.min_variance or None).fit(x)
