@@ -119,12 +119,14 @@ impl RowsArg<'_> {
 pub struct DataArg<'py> {
     rows: RowsArg<'py>,
     weights: Option<PyReadonlyArray1<'py, f64>>,
+    labels: Option<PyReadonlyArray1<'py, i64>>,
 }
 
 impl DataArg<'_> {
     pub fn view(&self) -> PyResult<Data<'_>> {
         let weights = self.weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
-        Data::new(self.rows.view(), weights).or_raise()
+        let labels = self.labels.as_ref().map(|labels| labels.as_slice()).transpose()?;
+        Data::new(self.rows.view(), weights).and_then(|data| data.with_labels(labels)).or_raise()
     }
 }
 
