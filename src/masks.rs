@@ -1,4 +1,4 @@
-//! Time-frequency masks, which `gmmrs.masks` wraps.
+//! Time-frequency masks, which `gmmrs.speech.masks` wraps.
 
 use gmmrs_core::Real;
 use gmmrs_core::speech::masks;

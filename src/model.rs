@@ -39,8 +39,10 @@ impl PyGmm {
         means: PyReadonlyArray2<f64>,
         covariances: PyReadonlyArray2<f64>,
     ) -> PyResult<Self> {
-        let (structure, weights) = (structure.parse()?, weights.as_array().to_vec());
-        let (means, covariances) = (means.as_array(), covariances.as_array());
+        let structure = structure.parse()?;
+        let weights = weights.as_array().to_vec();
+        let means = means.as_array();
+        let covariances = covariances.as_array();
         run(py, || {
             gmmrs_core::model::check_size(structure.layout(), means.nrows(), means.ncols())?;
             Gmm::new(structure, weights, means.to_owned(), covariances.to_owned()).map(Self)
@@ -90,8 +92,8 @@ impl PyGmm {
         rows: RowsArg,
         selection: Option<SelectionArg>,
     ) -> PyResult<Object<'py>> {
-        let (rows, selection) =
-            (rows.view(), selection.as_ref().map(SelectionArg::view).transpose()?);
+        let rows = rows.view();
+        let selection = selection.as_ref().map(SelectionArg::view).transpose()?;
         filled_like!(py, rows, &[rows.count()], out => match selection {
             None => self.0.log_likelihood(rows, out),
             Some(selection) => self.0.log_likelihood_selected(rows, selection, out),
@@ -134,7 +136,8 @@ impl PyGmm {
 
     fn mahalanobis<'py>(&self, py: Python<'py>, rows: RowsArg) -> PyResult<Object<'py>> {
         let rows = rows.view();
-        filled_like!(py, rows, &[rows.count(), self.0.n_components()], out => self.0.mahalanobis(rows, out))
+        let shape = [rows.count(), self.0.n_components()];
+        filled_like!(py, rows, &shape, out => self.0.mahalanobis(rows, out))
     }
 
     fn predict<'py>(&self, py: Python<'py>, rows: RowsArg) -> PyResult<Object<'py>> {
@@ -161,7 +164,8 @@ impl PyGmm {
         rows: RowsArg,
         selection: SelectionArg,
     ) -> PyResult<Object<'py>> {
-        let (rows, selection) = (rows.view(), selection.view()?);
+        let rows = rows.view();
+        let selection = selection.view()?;
         filled(py, &[selection.entries()], |out| self.0.rank_selected(rows, selection, out))
     }
 
@@ -179,8 +183,8 @@ impl PyGmm {
         data: DataArg,
         selection: Option<SelectionArg>,
     ) -> PyResult<PyStats> {
-        let (data, selection) =
-            (data.view()?, selection.as_ref().map(SelectionArg::view).transpose()?);
+        let data = data.view()?;
+        let selection = selection.as_ref().map(SelectionArg::view).transpose()?;
         run(py, || self.0.accumulate(data, selection).map(PyStats))
     }
 
@@ -230,6 +234,7 @@ impl PyRegression {
 
     fn predict<'py>(&self, py: Python<'py>, rows: RowsArg) -> PyResult<Object<'py>> {
         let rows = rows.view();
-        filled_like!(py, rows, &[rows.count(), self.0.rest.n_features()], out => self.0.predict(rows, out))
+        let shape = [rows.count(), self.0.rest.n_features()];
+        filled_like!(py, rows, &shape, out => self.0.predict(rows, out))
     }
 }

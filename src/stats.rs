@@ -1,4 +1,4 @@
-//! `Stats`, which `gmmrs.stats` wraps.
+//! `Stats`, which `gmmrs.models.stats` wraps.
 
 use gmmrs_core::stats::Totals;
 use gmmrs_core::{Layout, Stats};
@@ -51,7 +51,8 @@ impl PyStats {
         selection: SelectionArg,
         posteriors: Option<PyReadonlyArray1<f64>>,
     ) -> PyResult<Self> {
-        let (data, selection) = (data.view()?, selection.view()?);
+        let data = data.view()?;
+        let selection = selection.view()?;
         let posteriors = posteriors.as_ref().map(|values| values.as_slice()).transpose()?;
         run(py, || {
             Stats::from_posteriors(model.0.layout(), model.0.means(), data, selection, posteriors)

@@ -46,7 +46,8 @@ def lbg(
         perturb: The standard deviation of the offset of two twins, in the data's units.
             By default, a thousandth of the data's spread.
     """
-    rows, size = as_doubles(as_rows(x), "the data", 2), as_count(size, "size")
+    rows = as_doubles(as_rows(x), "the data", 2)
+    size = as_count(size, "size")
     if not rows.size:
         raise ValueError("the data has no rows")
     first = None if start is None else as_doubles(start, "start", 2)
@@ -59,9 +60,15 @@ def lbg(
     perturb = _small_step(rows) if perturb is None else perturb
     if not (tol >= 0 and 0 < perturb < math.inf):
         raise ValueError(f"tol must be at least 0 and perturb above 0, not {tol} and {perturb}")
-    counts = as_count(min_rows, "min_rows"), as_count(max_passes, "max_passes")
-    state = as_count(seed, "the seed", -(2**63)) % 2**31
-    return Codebook(*_core.lbg(rows, first, (size, state, *counts, tol, perturb)))
+    settings = {
+        "size": size,
+        "seed": as_count(seed, "the seed", -(2**63)) % 2**31,
+        "min_rows": as_count(min_rows, "min_rows"),
+        "max_passes": as_count(max_passes, "max_passes"),
+        "tol": tol,
+        "perturb": perturb,
+    }
+    return Codebook(**_core.lbg(rows, first, settings))
 
 
 def _small_step(rows: Doubles) -> float:
