@@ -1,6 +1,7 @@
 //! `Gmm` and `Regression`, which `gmmrs.models` wraps.
 
 use gmmrs_core::model::Regression;
+use gmmrs_core::stats::Totals;
 use gmmrs_core::{Gmm, Layout, Structure, random_stream};
 use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2, ToPyArray};
 use pyo3::prelude::*;
@@ -8,7 +9,7 @@ use pyo3::prelude::*;
 use crate::bridge::{
     DataArg, Object, OrRaise, RowsArg, SelectionArg, empty, filled, filled_like, run,
 };
-use crate::stats::PyStats;
+use crate::stats::{PyStats, PyTotals};
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<PyGmm>()?;
@@ -169,12 +170,13 @@ impl PyGmm {
         filled(py, &[selection.entries()], |out| self.0.rank_selected(rows, selection, out))
     }
 
-    /// Σ weight × log-likelihood, Σ weight, and the number of rows with a weight.
-    fn totals(&self, py: Python, data: DataArg) -> PyResult<(f64, f64, usize)> {
+    fn totals(&self, py: Python, data: DataArg) -> PyResult<PyTotals> {
         let data = data.view()?;
-        let (log_likelihood, (weight, rows)) =
-            run(py, || Ok((self.0.total_log_likelihood(data)?, data.totals())))?;
-        Ok((log_likelihood, weight, rows))
+        run(py, || {
+            let log_likelihood = self.0.total_log_likelihood(data)?;
+            let (weight, rows) = data.totals();
+            Ok(PyTotals(Totals { log_likelihood, weight, rows }))
+        })
     }
 
     fn accumulate(

@@ -8,7 +8,7 @@ use pyo3::types::PyTuple;
 
 use crate::bridge::{DataArg, Object, carry};
 use crate::model::PyGmm;
-use crate::stats::{PyStats, totals};
+use crate::stats::{PyStats, PyTotals};
 
 /// Rows that only Python can reach: a `gmmrs._core.Callbacks`.
 struct Callbacks {
@@ -36,7 +36,8 @@ impl Source for Callbacks {
 
     fn score(&self, model: &Gmm) -> Result<Totals> {
         self.call(|object| {
-            object.call_method1("totals", (PyGmm(model.clone()),))?.extract().map(totals)
+            let totals = object.call_method1("totals", (PyGmm(model.clone()),))?;
+            Ok(totals.cast::<PyTotals>()?.get().0)
         })
     }
 

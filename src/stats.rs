@@ -9,11 +9,45 @@ use crate::bridge::{DataArg, OrRaise, SelectionArg, run};
 use crate::model::PyGmm;
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_class::<PyTotals>()?;
     module.add_class::<PyStats>()
 }
 
-pub fn totals((log_likelihood, weight, rows): (f64, f64, usize)) -> Totals {
-    Totals { log_likelihood, weight, rows }
+/// Sums over rows that do not depend on the component. They add, and pickle for Dask's workers.
+#[pyclass(frozen, from_py_object, name = "Totals", module = "gmmrs._core")]
+#[derive(Clone)]
+pub struct PyTotals(pub Totals);
+
+#[pymethods]
+impl PyTotals {
+    #[new]
+    fn new(log_likelihood: f64, weight: f64, n_rows: usize) -> Self {
+        Self(Totals { log_likelihood, weight, rows: n_rows })
+    }
+
+    #[getter]
+    fn log_likelihood(&self) -> f64 {
+        self.0.log_likelihood
+    }
+
+    #[getter]
+    fn weight(&self) -> f64 {
+        self.0.weight
+    }
+
+    #[getter]
+    fn n_rows(&self) -> usize {
+        self.0.rows
+    }
+
+    fn plus(&self, other: &Self) -> Self {
+        let log_likelihood = self.0.log_likelihood + other.0.log_likelihood;
+        Self::new(log_likelihood, self.0.weight + other.0.weight, self.0.rows + other.0.rows)
+    }
+
+    fn __getnewargs__(&self) -> (f64, f64, usize) {
+        (self.0.log_likelihood, self.0.weight, self.0.rows)
+    }
 }
 
 fn layout(is_full: bool) -> Layout {
@@ -29,13 +63,14 @@ impl PyStats {
     fn new(
         is_full: bool,
         occupancy: PyReadonlyArray1<f64>,
-        moments: [PyReadonlyArray2<f64>; 3],
-        sums: (f64, f64, usize),
+        centres: PyReadonlyArray2<f64>,
+        first: PyReadonlyArray2<f64>,
+        second: PyReadonlyArray2<f64>,
+        totals: PyTotals,
     ) -> PyResult<Self> {
-        let moments = moments.map(|array| array.as_array().to_owned());
-        Stats::new(layout(is_full), occupancy.as_array().to_vec(), moments, totals(sums))
-            .map(Self)
-            .or_raise()
+        let occupancy = occupancy.as_array().to_vec();
+        let moments = [centres, first, second].map(|array| array.as_array().to_owned());
+        Stats::new(layout(is_full), occupancy, moments, totals.0).map(Self).or_raise()
     }
 
     #[staticmethod]
@@ -71,17 +106,26 @@ impl PyStats {
     }
 
     #[getter]
-    fn totals(&self) -> (f64, f64, usize) {
-        (self.0.totals.log_likelihood, self.0.totals.weight, self.0.totals.rows)
+    fn totals(&self) -> PyTotals {
+        PyTotals(self.0.totals)
     }
 
     fn occupancy<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
         self.0.occupancy().to_pyarray(py)
     }
 
-    /// The centres, and the first and second moments about them.
-    fn moments<'py>(&self, py: Python<'py>) -> [Bound<'py, PyArray2<f64>>; 3] {
-        [self.0.centres(), self.0.first(), self.0.second()].map(|array| array.to_pyarray(py))
+    fn centres<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray2<f64>> {
+        self.0.centres().to_pyarray(py)
+    }
+
+    /// The first moments about the centres.
+    fn first<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray2<f64>> {
+        self.0.first().to_pyarray(py)
+    }
+
+    /// The second moments about the centres.
+    fn second<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray2<f64>> {
+        self.0.second().to_pyarray(py)
     }
 
     fn recentred(&self, centres: PyReadonlyArray2<f64>) -> PyResult<Self> {

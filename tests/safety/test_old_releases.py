@@ -21,8 +21,6 @@ NAMES = sorted(path.stem for path in PICKLES.glob("*.pkl"))
 
 
 def old(name):
-    if name == "Dataset":
-        pytest.xfail("not migrated yet")
     if name.startswith("estimator"):
         pytest.importorskip("sklearn")
     return pickle.loads((PICKLES / f"{name}.pkl").read_bytes())
@@ -120,3 +118,15 @@ def test_an_old_estimator_scores_as_it_did():
 
 def test_an_old_dataset_gives_its_rows():
     assert old("Dataset").read().shape == (4, 1)
+
+
+def test_an_old_dataset_opens_its_files(tmp_path):
+    # The pickle holds absolute names, in a folder of this one.
+    folder = b"/tmp/gmmrs-fixture"
+    data = (PICKLES / "Dataset-files.protocol-0").read_bytes()
+    (tmp_path / "a.csv").write_text("1,2\n3,4\n")
+    np.array([5, 6], ">f8").tofile(tmp_path / "b.raw")
+    np.savez(tmp_path / "c.npz", x=[[7.0, 8.0]], y=[[0.0, 0.0]])
+    np.save(tmp_path / "d.npy", [[9.0, 10.0]])
+    dataset = pickle.loads(data.replace(folder, tmp_path.as_posix().encode()))
+    assert_array_equal(dataset.read().ravel(), [4, 6, 8, 10])

@@ -86,20 +86,19 @@ class Scoring(Mixture):
 
     def mean_log_likelihood(self, x: DataLike, weights: ArrayLike | None = None) -> float:
         """The weighted mean of `log_likelihood`, without a value for each row in memory."""
-        log_likelihood, weight, _ = self._source(x, weights).totals(self._native)
-        if not weight:
+        totals = self._totals(x, weights)
+        if not totals.weight:
             raise ValueError("the data has no rows with a weight above zero")
-        return float(log_likelihood / weight)
+        return totals.log_likelihood / totals.weight
 
     def bic(self, x: DataLike) -> float:
         """The Bayesian information criterion on these rows. Lower is better."""
-        log_likelihood, _, rows = self._source(x).totals(self._native)
-        return float(self.n_parameters * math.log(rows) - 2 * log_likelihood)
+        totals = self._totals(x)
+        return self.n_parameters * math.log(totals.n_rows) - 2 * totals.log_likelihood
 
     def aic(self, x: DataLike) -> float:
         """The Akaike information criterion on these rows. Lower is better."""
-        log_likelihood, _, _ = self._source(x).totals(self._native)
-        return float(2 * self.n_parameters - 2 * log_likelihood)
+        return 2 * self.n_parameters - 2 * self._totals(x).log_likelihood
 
     def accumulate(
         self,
@@ -117,6 +116,10 @@ class Scoring(Mixture):
 
     def _source(self, x: DataLike, weights: ArrayLike | None = None) -> Any:
         return upward.open_source(x, weights, like=self)
+
+    def _totals(self, x: DataLike, weights: ArrayLike | None = None) -> _core.Totals:
+        totals: _core.Totals = self._source(x, weights).totals(self._native)
+        return totals
 
     def _each_row(self, score: Callable[[_core.Gmm, Floats], Result], x: Any) -> Result:
         """`score` of the core's model and the rows, wherever those are."""

@@ -47,13 +47,21 @@ class Stats(Saveable):
         if not isinstance(parts, str) or set(parts) - set("wmvt"):
             raise ValueError(f"parts takes the letters w, m, v and t, not {parts!r}")
         self._parts = "".join(letter for letter in "wmvt" if letter in parts)
-        counts, sums = as_doubles(occupancy, "occupancy", 1), as_doubles(first, "first", 2)
+        counts = as_doubles(occupancy, "occupancy", 1)
+        sums = as_doubles(first, "first", 2)
         squares = as_doubles(second, "second", 2, 3)
-        points = np.zeros_like(sums) if centres is None else as_doubles(centres, "centres", 2)
-        moments = [points, sums, squares.reshape(len(squares), np.prod(squares.shape[1:]))]
-        total = counts.sum() if weight is None else weight
-        totals = (log_likelihood, total, as_count(n_rows, "n_rows", 0))
-        self._native = _core.Stats(squares.ndim == 3, counts, moments, totals)
+        self._native = _core.Stats(
+            is_full=squares.ndim == 3,
+            occupancy=counts,
+            centres=np.zeros_like(sums) if centres is None else as_doubles(centres, "centres", 2),
+            first=sums,
+            second=squares.reshape(len(squares), np.prod(squares.shape[1:])),
+            totals=_core.Totals(
+                log_likelihood=log_likelihood,
+                weight=counts.sum() if weight is None else weight,
+                n_rows=as_count(n_rows, "n_rows", 0),
+            ),
+        )
 
     @classmethod
     def _wrap(cls, native: _core.Stats, parts: str = "wmv") -> Self:
@@ -115,21 +123,22 @@ class Stats(Saveable):
     @property
     def log_likelihood(self) -> float:
         """Σ weight × log-likelihood."""
-        return self._native.totals[0]
+        return self._native.totals.log_likelihood
 
     @property
     def weight(self) -> float:
         """The sum of the row weights."""
-        return self._native.totals[1]
+        return self._native.totals.weight
 
     @property
     def n_rows(self) -> int:
         """How many rows had a weight above zero."""
-        return self._native.totals[2]
+        return self._native.totals.n_rows
 
     def about(self, centres: ArrayLike) -> tuple[Doubles, Doubles]:
         """The first and second moments about one point for each component."""
-        return _moments(self._native.recentred(as_doubles(centres, "centres", 2)))[1:]
+        moved = self._native.recentred(as_doubles(centres, "centres", 2))
+        return moved.first(), _second(moved)
 
     @cached_property
     def _raw(self) -> tuple[Doubles, ...]:
@@ -158,16 +167,25 @@ class Stats(Saveable):
         return f"<Stats n_components={k}, n_features={d}, {kind}, weight={self.weight:.6g}>"
 
     def _to_record(self) -> Record:
-        arrays = dict(zip(("centres", "first", "second"), _moments(self._native), strict=True))
-        totals = dict(zip(("log_likelihood", "weight", "n_rows"), self._native.totals, strict=True))
-        return Record({**totals, "parts": self._parts}, {"occupancy": self.occupancy, **arrays})
+        fields = {
+            "log_likelihood": self.log_likelihood,
+            "weight": self.weight,
+            "n_rows": self.n_rows,
+            "parts": self._parts,
+        }
+        arrays = {
+            "occupancy": self.occupancy,
+            "centres": self._native.centres(),
+            "first": self._native.first(),
+            "second": _second(self._native),
+        }
+        return Record(fields, arrays)
 
     @classmethod
     def _from_record(cls, record: Record) -> Self:
         return cls(**record.arrays, **record.fields)
 
 
-def _moments(native: _core.Stats) -> tuple[Doubles, Doubles, Doubles]:
-    centres, first, second = native.moments()
+def _second(native: _core.Stats) -> Doubles:
     k, d = native.shape
-    return centres, first, second.reshape(k, d, d) if native.is_full else second
+    return native.second().reshape(k, d, d) if native.is_full else native.second()

@@ -23,7 +23,7 @@ from ..data.frames import Picker, heading_of
 from ..data.memory import Matrix
 from ..models.gmm import Gmm
 from ..models.stats import Stats
-from .passes import Passes, PerRow, Source, Totals, add_totals, join, lowest
+from .passes import Passes, PerRow, Source, join, lowest
 
 dask = require("dask", "dask")
 da = require("dask.array", "dask")
@@ -85,8 +85,9 @@ class ClusterSource(Source):
         total: Stats = level[0].compute()
         return total._native
 
-    def totals(self, model: _core.Gmm) -> Totals:
-        return add_totals(dask.compute(*self._on_model(_totals, model)))
+    def totals(self, model: _core.Gmm) -> _core.Totals:
+        parts: list[_core.Totals] = dask.compute(*self._on_model(_totals, model))
+        return reduce(_core.Totals.plus, parts)
 
     def sample(self, size: int, seed: int) -> Data:
         starts = np.cumsum([0, *self._eligible])
@@ -270,7 +271,7 @@ def _accumulate(passes: Passes, gmm: Gmm) -> Stats:
     return Stats._wrap(passes.accumulate(gmm._native))
 
 
-def _totals(passes: Passes, gmm: Gmm) -> Totals:
+def _totals(passes: Passes, gmm: Gmm) -> _core.Totals:
     return passes.totals(gmm._native)
 
 

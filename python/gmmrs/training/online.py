@@ -76,7 +76,7 @@ class OnlineState(NamedFields):
             start = Gmm._wrap(settings.start._native.with_structure(structure))
             settings = replace(settings, prior=replace(prior, model=start))
         fresh = native.accumulate(batch, None)
-        log_likelihood, weight, rows = fresh.totals
+        totals = fresh.totals
         if self.stats is not None:
             running = self.stats._native
         elif prior is not None:
@@ -84,10 +84,11 @@ class OnlineState(NamedFields):
         else:
             # A model of unknown origin counts for just enough rows to survive a small batch.
             enough = _core.settling_rows(native)
-            seen = self.seen or (enough * weight / max(rows, 1), enough)
+            seen = self.seen or (enough * totals.weight / max(totals.n_rows, 1), enough)
             running = _core.implied_stats(settings, native, *seen)
         step = _core.online_step(settings, self.floors, native, running, fresh, decay)
-        history = History([log_likelihood / weight], repairs=Repairs._from_fields(step["repairs"]))
+        reached = totals.log_likelihood / totals.weight
+        history = History([reached], repairs=Repairs._from_fields(step["repairs"]))
         stepped = Gmm._wrap(step["model"], model.feature_names, history)
         return OnlineState(stepped, stats=Stats._wrap(step["stats"]), floors=step["floors"])
 

@@ -24,7 +24,6 @@ _SHORT_UTTERANCE_BYTES = 16 << 10
 # Rows that are not contiguous are copied in order to be hashed, this many values at a time.
 _HASHED_VALUES = 1 << 20
 
-Totals = tuple[float, float, int]
 T = TypeVar("T")
 
 
@@ -78,8 +77,8 @@ class Passes:
     def accumulate(self, model: _core.Gmm) -> _core.Stats:
         return reduce(_core.Stats.plus, self._each(lambda data, _: model.accumulate(data, None)))
 
-    def totals(self, model: _core.Gmm) -> Totals:
-        return add_totals(self._each(lambda data, _: model.totals(data)))
+    def totals(self, model: _core.Gmm) -> _core.Totals:
+        return reduce(_core.Totals.plus, self._each(lambda data, _: model.totals(data)))
 
     def least_likely(self, model: _core.Gmm, limit: float, n: int) -> Data:
         parts = self._each(lambda data, _: lowest(model, data, limit, n))
@@ -241,11 +240,6 @@ def _end_to_end(values: Any) -> Any:
     return (
         np.concatenate([part for part in values if len(part)] or [[]]) if by_utterance else values
     )
-
-
-def add_totals(parts: Iterable[Totals]) -> Totals:
-    log_likelihood, weight, rows = map(sum, zip(*parts, strict=True))
-    return log_likelihood, weight, rows
 
 
 def _take_checked(data: Data, picks: Indices) -> Data:
