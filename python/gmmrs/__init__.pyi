@@ -9,6 +9,7 @@ from ._core import get_num_threads as get_num_threads
 from ._core import set_num_threads as set_num_threads
 from ._core import simd_level as simd_level
 from .data.dataset import Dataset as Dataset
+from .formats.labels import Interval as Interval
 from .io import load as load
 from .models.complex import ComplexGmm as ComplexGmm
 from .models.gmm import DiagGmm as DiagGmm
@@ -22,10 +23,17 @@ from .models.update import UpdateRule as UpdateRule
 from .speech.acoustic import AmDiagGmm as AmDiagGmm
 from .speech.acoustic_stats import AmStats as AmStats
 from .speech.acoustic_stats import Occupancies as Occupancies
+from .speech.alignment import Aligner as Aligner
+from .speech.alignment import Alignment as Alignment
+from .speech.corpus import Corpus as Corpus
 from .speech.hmm import GmmHmm as GmmHmm
+from .speech.hmm import Segment as Segment
+from .speech.label_files import write_ctm as write_ctm
+from .speech.label_files import write_textgrids as write_textgrids
 from .speech.masks import cgmm_masks as cgmm_masks
 from .speech.trajectory import convert_trajectory as convert_trajectory
 from .speech.trajectory import regression_windows as regression_windows
+from .speech.transcripts import OneOf as OneOf
 from .speech.transitions import TransitionModel as TransitionModel
 from .speech.verification import UtteranceStats as UtteranceStats
 from .speech.verification import Verifier as Verifier

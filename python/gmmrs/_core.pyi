@@ -1,5 +1,8 @@
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, Self, TypeAlias, final, type_check_only
+from typing import Any, Protocol, Self, TypeAlias, TypedDict, final, type_check_only
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ._base.arrays import Data, Doubles, Floats, Indices, Selection
 from .data.text import Grammar as _Grammar
@@ -126,16 +129,41 @@ class AmDiagGmm:
 
 @final
 class GmmHmm:
-    def __new__(cls, model: AmDiagGmm, states: int, self_loops: Sequence[float]) -> Self: ...
-    def align(self, frames: Floats, transcript: Sequence[int]) -> Indices: ...
-    def log_likelihood(self, frames: Floats, transcript: Sequence[int]) -> float: ...
+    def __new__(
+        cls, model: AmDiagGmm, states: Sequence[int], self_loops: Sequence[float]
+    ) -> Self: ...
+    def align(self, utterances: Packed, transcripts: Sequence[_Transcript]) -> Indices: ...
+    def log_likelihood(self, frames: Floats, transcript: _Transcript) -> float: ...
     def score_units(self, utterances: Packed) -> Doubles: ...
+
+# For each place, the runs of units that may fill it.
+_Transcript: TypeAlias = Sequence[Sequence[Sequence[int]]]
+
+@type_check_only
+class _HmmSettings(TypedDict):
+    states: list[int]
+    components: int
+    iterations: int
+    seed: int
+
+@type_check_only
+class _Pauses(TypedDict):
+    unit: int
+    is_quiet: NDArray[np.bool_]
+
+@type_check_only
+class _TrainedHmm(TypedDict):
+    model: AmDiagGmm
+    self_loops: list[float]
+    curve: list[float]
 
 def train_hmm(
     utterances: Packed,
-    transcripts: Sequence[Sequence[int]],
-    settings: tuple[int, int, int, int, int],
-) -> tuple[AmDiagGmm, list[float], list[float]]: ...
+    transcripts: Sequence[_Transcript],
+    settings: _HmmSettings,
+    pauses: _Pauses | None,
+    observe: Callable[[float], object] | None,
+) -> _TrainedHmm: ...
 def cgmm_masks(stft: Floats, iterations: int) -> Doubles: ...
 
 @final

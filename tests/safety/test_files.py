@@ -50,8 +50,8 @@ def but_history(fields):
 
 
 @pytest.mark.parametrize("kind", native.KINDS)
-def test_version_1_files_open_whole(kind):
-    path = FIXTURES / "version-1" / f"{kind}.gmm"
+def test_the_oldest_files_open_whole(kind):
+    path = min(FIXTURES.glob(f"version-*/{kind}.gmm"))
     value, (_, stored) = load(path), native.decode_record(path.read_bytes())
     _, again = native.decode_record(encode(value))
     assert type(value).__name__ == kind and stored.arrays

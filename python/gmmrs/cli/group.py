@@ -16,6 +16,7 @@ COMMANDS = {
     "score": "score",
     "predict": "score",
     "sample": "sample",
+    "align": "align",
     "enroll": "verify",
     "verify": "verify",
     "hmm": "hmm",

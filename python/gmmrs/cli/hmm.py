@@ -62,7 +62,7 @@ def classify(
     recogniser = load_as(gmmrs.GmmHmm, model)
     lines = (
         f"{name} {recogniser.units[best]}"
-        for names, scores in recogniser._score_batches(gmmrs.Dataset(data, **reading))
+        for names, scores in recogniser.score_batches(gmmrs.Dataset(data, **reading))
         for name, best in zip(names, scores.argmax(axis=1), strict=True)
     )
     write_lines(lines, output)
@@ -84,23 +84,21 @@ def align(
     reading: dict[str, Any],
 ) -> None:
     """Print UTTERANCE FIRST-FRAME FRAMES UNIT for each unit of each transcript."""
-    import numpy as np
-
     if output:
         check_output(output, [model, *data, text])
     aligner, transcripts = load_as(gmmrs.GmmHmm, model), read_transcripts(text)
 
     def lines() -> Iterator[str]:
-        for name, frames in gmmrs.Dataset(data, **reading).utterances(aligner.model):
+        for name, frames in gmmrs.Dataset(data, **reading).utterances(aligner):
             with about(f"utterance {name}"):
                 if name not in transcripts:
                     raise ValueError(f"{text} has no transcript for it")
-                path = aligner.align(frames, transcripts[name])
-            if per_frame:
-                yield " ".join([name, *map(str, path.tolist())])
-                continue
-            lengths = np.bincount(path // aligner.states)
-            for unit, end, length in zip(transcripts[name], lengths.cumsum(), lengths, strict=True):
-                yield f"{name} {end - length} {length} {unit}"
+                if per_frame:
+                    path = aligner.align(frames, transcripts[name])
+                    yield " ".join([name, *map(str, path.tolist())])
+                    continue
+            [segments] = aligner.segments({name: frames}, [transcripts[name]])
+            for unit, _, start, end in segments:
+                yield f"{name} {start} {end - start} {unit}"
 
     write_lines(lines(), output)

@@ -24,6 +24,7 @@ _FACTS = (
     "n_transition_ids",
     "speakers",
     "units",
+    "bandwidth",
     "parts",
     "weight",
 )
@@ -71,7 +72,7 @@ def _facts(value: Any) -> dict[str, Any]:
         facts["states"] = value.states
     if isinstance(value, gmmrs.Occupancies | gmmrs.AmStats):
         facts["n_pdfs"] = len(value.sizes if isinstance(value, gmmrs.AmStats) else value)
-    for inner in ("ubm", "model", "transitions"):
+    for inner in ("ubm", "hmm", "model", "transitions"):
         if isinstance(part := getattr(value, inner, None), Saveable):
             facts = _facts(part) | facts
     return facts

@@ -17,7 +17,7 @@ from .output import write_table
 @click.option(
     "--utt2spk",
     metavar="FILE",
-    help="Lines of UTTERANCE SPEAKER.  [default: each utterance is a speaker]",
+    help="Lines of UTTERANCE SPEAKER.  [default: the speakers of a corpus; else each file]",
 )
 @click.option("--relevance", default=16.0, show_default=True, help="The relevance factor.")
 @click.option(
@@ -40,14 +40,18 @@ def enroll(
 ) -> None:
     """Adapt UBM to each speaker in DATA.
 
+    DATA is features, or audio if UBM was trained on audio. In a folder of audio, each subfolder is
+    a speaker.
+
     \b
     Examples:
+      gmmrs enroll ubm.gmm speakers/ -o speakers.gmm
       gmmrs enroll ubm.gmm scp:enroll.scp --utt2spk utt2spk -o speakers.gmm
-      gmmrs enroll ubm.gmm alice.npy bob.npy -o speakers.gmm
+      gmmrs enroll ubm.gmm alice.wav bob.wav -o speakers.gmm
     """
     check_output(output, [ubm, *data, utt2spk])
-    owners = read_utt2spk(utt2spk) if utt2spk else None
     utterances = gmmrs.Dataset(data, **reading)
+    owners = read_utt2spk(utt2spk) if utt2spk else None
     verifier = gmmrs.Verifier.enroll(load_gmm(ubm), utterances, relevance, update, utt2spk=owners)
     verifier.save(output)
 
@@ -81,7 +85,8 @@ def verify(
     the equal error rate follows on standard error.
 
     \b
-    Example:
+    Examples:
+      gmmrs verify speakers.gmm call.wav
       gmmrs verify speakers.gmm scp:test.scp --trials trials -o scores
     """
     if exact and top:

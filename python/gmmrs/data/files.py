@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from .._base.errors import about
 from ..formats.kaldi.specifiers import is_specifier
+from . import recordings
 from .batches import Batch, Input, Origin
 from .binary import NPY_MAGIC, MatrixFile, NpzFile, Storage, in_order
 from .columns import Choice
@@ -34,6 +35,10 @@ class FileOptions(NamedTuple):
 
 def open_files(names: Sequence[str], options: FileOptions) -> list[Input]:
     """An input for each file. A file's utterance is named by its stem, if no two are alike."""
+    if not options.raw and recordings.are_audio(names):
+        from .audio import Audio
+
+        return [Audio(names, options.allow_commands)]
     names = [part for name in names for part in _parts_of(name)]
     stems = [_stem(name) for name in names]
     keys = stems if len(set(stems)) == len(stems) else names
@@ -42,6 +47,9 @@ def open_files(names: Sequence[str], options: FileOptions) -> list[Input]:
 
 def files_of(name: str) -> Iterator[str | int]:
     """The path or the descriptor of each file that reading a data argument would read."""
+    if recordings.are_audio([name]):
+        yield from recordings.files_of(name)
+        return
     for part in _parts_of(name):
         if specifier := _kaldi_specifier(part):
             yield specifier.partition(":")[2]

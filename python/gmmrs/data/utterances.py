@@ -6,7 +6,9 @@ from itertools import accumulate
 from typing import TypeAlias
 
 from .._base.arrays import Floats, as_rows
+from .audio import Audio
 from .batches import BATCH_BYTES, Batch, grouped
+from .columns import Names
 from .dataset import DataLike, Dataset, HasColumns
 
 Named: TypeAlias = tuple[str, Floats]
@@ -16,6 +18,18 @@ Packed: TypeAlias = tuple[Floats, list[int]]
 def named(utterances: DataLike, like: HasColumns | None) -> Iterator[Named]:
     """Each utterance's name and frames. Those of a list are named by their positions."""
     return Dataset(utterances).utterances(like)
+
+
+def audio_columns(dataset: Dataset) -> Names:
+    """The names of its features, if it is audio."""
+    first = dataset._inputs[0]
+    return first.settings.columns if isinstance(first, Audio) else None
+
+
+def speakers_of(dataset: Dataset) -> dict[str, str] | None:
+    """The speaker of each utterance, if it is audio."""
+    first = dataset._inputs[0]
+    return first.speakers if isinstance(first, Audio) else None
 
 
 def distinct(utterances: Iterable[Named]) -> Iterator[Named]:

@@ -23,6 +23,7 @@ KINDS = (
     "Occupancies",
     "TransitionModel",
     "GmmHmm",
+    "Aligner",
     "Verifier",
 )
 # One metadata key, because safetensors writes several in no fixed order.

@@ -15,7 +15,7 @@ from .._base.arrays import Doubles, as_count, as_doubles, as_floats, frozen
 from .._base.errors import about, some
 from .._base.records import Record, Saveable, public
 from ..data.dataset import DataLike, Dataset
-from ..data.utterances import Named, batches, distinct, joined, named, names, packed
+from ..data.utterances import Named, batches, distinct, joined, named, names, packed, speakers_of
 from ..models.gmm import Gmm
 
 # Values of first-order statistics that enrolment holds at once, beside the speakers' own.
@@ -85,8 +85,9 @@ class Verifier(Saveable):
         """Gives each speaker the model `ubm.adapt(frames, relevance, update)`.
 
         `data` maps each speaker's name to frames, or to a list of recordings. With `utt2spk`, it
-        holds utterances instead, and those that `utt2spk` leaves out are skipped. `update` says
-        which of the means and the weights are adapted.
+        holds utterances instead, and those that `utt2spk` leaves out are skipped. It may also
+        be a folder of audio with a subfolder for each speaker, or a Kaldi data directory. `update`
+        says which of the means and the weights are adapted.
         """
         if not 0 <= relevance < np.inf:
             raise ValueError(f"relevance must be finite and not negative, not {relevance}")
@@ -268,6 +269,9 @@ def _speakers_stats(
     ubm: Gmm, data: Any, utt2spk: Mapping[Any, Any] | None
 ) -> dict[str, UtteranceStats]:
     """The centred statistics of all of each speaker's frames, in enrolment order."""
+    if utt2spk is None and not isinstance(data, Mapping):
+        data = Dataset(data)
+        utt2spk = speakers_of(data)
     if utt2spk is None:
         return dict(_enrolment_stats(ubm, data, None))
     owners = {str(utterance): str(speaker) for utterance, speaker in utt2spk.items()}

@@ -29,6 +29,15 @@ impl<'a> Utterances<'a> {
         self.offsets[utterance]..self.offsets[utterance + 1]
     }
 
+    /// Cuts `values`, of which each row has one, into those of each utterance.
+    pub fn split<'v, T>(
+        &self,
+        mut values: &'v mut [T],
+    ) -> impl ExactSizeIterator<Item = &'v mut [T]> {
+        let lengths = self.offsets.windows(2).map(|ends| ends[1] - ends[0]);
+        lengths.map(move |length| values.split_off_mut(..length).expect("one for each row"))
+    }
+
     /// Each utterance that has rows in `range`, with those rows.
     pub fn within(&self, range: Range<usize>) -> impl Iterator<Item = (usize, Range<usize>)> {
         let first = self.offsets.partition_point(|&offset| offset <= range.start) - 1;

@@ -1,102 +1,135 @@
 //! Left-to-right hidden Markov models over an acoustic model.
 //!
-//! Every unit has the same number of states, and state s of unit u is pdf u × states + s. A path
-//! through a transcript visits each state of each unit in turn, for one frame or more.
+//! Each unit is a chain of states, whose pdfs follow those of the unit before it. A path through a
+//! transcript takes one alternative at each place, and visits each of its states for a frame or more.
 
+mod band;
+mod emissions;
+mod flat_start;
+mod graph;
 mod train;
 mod trellis;
 
-pub use train::HmmTrainer;
+use std::ops::Range;
+
+use band::Band;
+use emissions::Emissions;
+pub use flat_start::Pauses;
+pub use graph::Choice;
+use graph::Graph;
+pub use train::{HmmTrainer, Trained};
 use trellis::Trellis;
 
 use crate::speech::Utterances;
 use crate::speech::acoustic::AmDiagGmm;
 use crate::{Result, Rows, ensure, parallel};
 
+/// A rough cost of one frame in a small trellis, which says whether threads are worth waking.
+const FRAME_CYCLES: usize = 1000;
+
 pub struct GmmHmm {
-    /// Each unit's states alone, so that an utterance is scored only under its own units.
-    units: Vec<AmDiagGmm>,
-    /// For each pdf, the logarithms of the probabilities of staying and of moving on.
-    transitions: Vec<[f64; 2]>,
-    states: usize,
+    /// The pdfs of each unit's states.
+    units: Vec<Range<usize>>,
+    emissions: Emissions,
+    /// One for each pdf.
+    transitions: Vec<Transition>,
+}
+
+/// Log probabilities.
+#[derive(Clone, Copy)]
+struct Transition {
+    stay: f64,
+    leave: f64,
 }
 
 impl GmmHmm {
-    /// `self_loops` holds each state's probability of staying for another frame.
-    pub fn new(model: &AmDiagGmm, states: usize, self_loops: &[f64]) -> Result<Self> {
-        let pdfs = model.pdfs();
-        ensure!(
-            states > 0 && pdfs.len().is_multiple_of(states),
-            "{} pdfs are not units of {states} states",
-            pdfs.len()
-        );
-        ensure!(
-            self_loops.len() == pdfs.len(),
-            "there are {} self-loops for {} states",
-            self_loops.len(),
-            pdfs.len()
-        );
+    /// `states` holds each unit's number of states, and `self_loops` each state's probability of
+    /// staying for another frame.
+    pub fn new(model: &AmDiagGmm, states: &[usize], self_loops: &[f64]) -> Result<Self> {
+        let units = unit_pdfs(states)?;
+        let count = units[units.len() - 1].end;
+        let pdfs = model.pdfs().len();
+        ensure!(pdfs == count, "there are {pdfs} pdfs for {count} states");
+        let given = self_loops.len();
+        ensure!(given == count, "there are {given} self-loops for {count} states");
         ensure!(
             self_loops.iter().all(|&p| 0.0 < p && p < 1.0),
             "a self-loop's probability must be between 0 and 1"
         );
-        let units =
-            pdfs.chunks(states).map(|own| AmDiagGmm::new(own.to_vec())).collect::<Result<_>>()?;
-        Ok(Self {
-            units,
-            transitions: self_loops.iter().map(|p| [p.ln(), (1.0 - p).ln()]).collect(),
-            states,
-        })
+        let transition = |p: &f64| Transition { stay: p.ln(), leave: (1.0 - p).ln() };
+        let transitions = self_loops.iter().map(transition).collect();
+        Ok(Self { units, emissions: Emissions::new(model)?, transitions })
     }
 
-    /// Writes each frame's state on the best path, counted along the transcript, and returns that
-    /// path's log-likelihood.
-    pub fn align(&self, frames: Rows, transcript: &[usize], out: &mut [i64]) -> Result<f64> {
-        self.trellis(frames, transcript)?.best_path(out)
+    pub fn n_units(&self) -> usize {
+        self.units.len()
     }
 
-    /// The log-likelihood of the frames, summed over all paths through the transcript.
-    pub fn log_likelihood(&self, frames: Rows, transcript: &[usize]) -> Result<f64> {
-        self.trellis(frames, transcript)?.all_paths()
+    /// Writes each frame's state on the best path of its utterance. States are counted along the
+    /// transcript, through every alternative.
+    pub fn align(
+        &self,
+        utterances: Utterances,
+        transcripts: &[Vec<Choice>],
+        out: &mut [i64],
+    ) -> Result<()> {
+        assert_eq!(transcripts.len(), utterances.count());
+        let align = |(): &mut (), (index, out): (usize, &mut [i64])| {
+            let graph = Graph::new(&transcripts[index], &self.units)?;
+            let (path, _) = utterances.on(utterances.range(index), |frames| {
+                Trellis::new(self, &graph, frames, Band::AboutTheBest)?.best_path()
+            })?;
+            let states = graph.states();
+            for (out, node) in out.iter_mut().zip(path) {
+                *out = states.partition_point(|&state| state < node) as i64;
+            }
+            Ok(())
+        };
+        let cycles = FRAME_CYCLES * out.len();
+        parallel::for_each(utterances.split(out).enumerate(), cycles, || (), align)
+    }
+
+    /// The log-likelihood of the frames, summed over the paths through the transcript.
+    pub fn log_likelihood(&self, frames: Rows, transcript: &[Choice]) -> Result<f64> {
+        let graph = Graph::new(transcript, &self.units)?;
+        let trellis = Trellis::new(self, &graph, frames, Band::AboutTheBest)?;
+        trellis.total(&trellis.all_paths()?)
     }
 
     /// The log-likelihood of each utterance as each single unit: (utterances, units).
+    ///
+    /// It is −∞ for a unit of more states than there are frames.
     pub fn score_units(&self, utterances: Utterances, out: &mut [f64]) -> Result<()> {
-        let cycles = 300 * utterances.rows.count() * self.units.len();
-        let rows = out.chunks_exact_mut(self.units.len()).enumerate();
-        parallel::for_each(
-            rows,
-            cycles,
-            || (),
-            |(), (utterance, out)| {
-                for (unit, score) in out.iter_mut().enumerate() {
-                    *score = utterances.on(utterances.range(utterance), |frames| {
-                        self.log_likelihood(frames, &[unit])
-                    })?;
-                }
-                Ok(())
-            },
-        )
+        let any_unit: Choice = (0..self.n_units()).map(|unit| vec![unit]).collect();
+        let graph = Graph::new(&[any_unit], &self.units)?;
+        let states = graph.states();
+        let score = |(): &mut (), (index, out): (usize, &mut [f64])| {
+            let reached = utterances.on(utterances.range(index), |frames| {
+                let trellis = Trellis::new(self, &graph, frames, Band::Whole)?;
+                let reached = trellis.all_paths()?;
+                trellis.total(&reached)?;
+                Ok(reached)
+            })?;
+            for (score, pdfs) in out.iter_mut().zip(&self.units) {
+                *score = reached.score(states[pdfs.end - 1]);
+            }
+            Ok(())
+        };
+        let cycles = FRAME_CYCLES * utterances.rows.count();
+        parallel::for_each(out.chunks_exact_mut(self.n_units()).enumerate(), cycles, || (), score)
     }
+}
 
-    fn trellis(&self, frames: Rows, transcript: &[usize]) -> Result<Trellis> {
-        let (count, states) = (frames.count(), self.states);
-        ensure!(
-            transcript.iter().all(|&unit| unit < self.units.len()),
-            "the transcript has an unknown unit"
-        );
-        trellis::check_size(count, transcript.len() * states)?;
-        let mut distinct = transcript.to_vec();
-        distinct.sort_unstable();
-        distinct.dedup();
-        let mut scores = vec![0.0; distinct.len() * count * states];
-        for (&unit, scores) in distinct.iter().zip(scores.chunks_exact_mut(count * states)) {
-            self.units[unit].log_likelihood(frames, scores)?;
-        }
-        let chain = transcript.iter().flat_map(|unit| {
-            let first_score = distinct.binary_search(unit).expect("listed") * count * states;
-            (0..states).map(move |s| (first_score + s, self.transitions[unit * states + s]))
-        });
-        Ok(Trellis { chain: chain.collect(), scores, stride: states, frames: count })
+/// The pdfs of units with these numbers of states.
+fn unit_pdfs(states: &[usize]) -> Result<Vec<Range<usize>>> {
+    ensure!(!states.is_empty(), "an HMM needs one or more units");
+    ensure!(!states.contains(&0), "each unit needs one or more states");
+    let mut units = Vec::with_capacity(states.len());
+    let mut first: usize = 0;
+    for &count in states {
+        let end = first.saturating_add(count);
+        units.push(first..end);
+        first = end;
     }
+    Ok(units)
 }

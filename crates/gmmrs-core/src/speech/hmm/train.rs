@@ -1,6 +1,12 @@
 //! Viterbi training from a flat start.
 
-use super::{GmmHmm, trellis};
+use std::ops::Range;
+
+use super::band::Band;
+use super::flat_start::{Alignment, Pauses};
+use super::graph::{Choice, Graph, START};
+use super::trellis::Trellis;
+use super::{FRAME_CYCLES, GmmHmm, unit_pdfs};
 use crate::estimate::{Floors, Starvation, UpdateRule};
 use crate::model::check_size;
 use crate::speech::Utterances;
@@ -12,16 +18,18 @@ use crate::{Gmm, Layout, Result, Selection, Structure, ensure, parallel, random_
 const VARIANCE_FLOOR: f64 = 0.01;
 /// Frames that a state needs for each of its Gaussians.
 const FRAMES_PER_GAUSSIAN: f64 = 40.0;
-/// A Gaussian with less than about a frame is removed. Every state has one frame or more.
+/// A Gaussian with less than about a frame is removed.
 const LEAST_FRAMES: f64 = 0.9;
 /// How far apart twins start, in standard deviations.
 const PERTURB: f64 = 0.2;
 /// Scoring frames under their own states alone is cheap, so each alignment serves several updates.
 const UPDATES_PER_ALIGNMENT: usize = 2;
+/// The nodes by which one alignment may always differ from the last: two words or so.
+const MARGIN: usize = 32;
 
 pub struct HmmTrainer {
-    pub units: usize,
-    pub states: usize,
+    /// The number of states of each unit.
+    pub states: Vec<usize>,
     /// The most Gaussians in a state.
     pub components: usize,
     /// Alignments at each number of Gaussians, which doubles from 1.
@@ -37,108 +45,152 @@ pub struct Trained {
 }
 
 impl HmmTrainer {
-    pub fn fit(&self, utterances: Utterances, transcripts: &[Vec<usize>]) -> Result<Trained> {
-        assert_eq!(transcripts.len(), utterances.count());
-        ensure!(
-            transcripts.iter().flatten().all(|&unit| unit < self.units),
-            "a transcript has an unknown unit"
-        );
-        let pdfs = self.units.saturating_mul(self.states);
-        check_size(Layout::Diagonal, pdfs, utterances.rows.width())?;
-        let mut labels = Vec::with_capacity(utterances.rows.count());
-        // Every path leaves each state once for each time that a transcript has it.
-        let mut visits = vec![0.0; pdfs];
-        for (index, transcript) in transcripts.iter().enumerate() {
-            let (frames, length) = (utterances.range(index).len(), transcript.len() * self.states);
-            trellis::check_size(frames, length)?;
-            labels.extend((0..frames).map(|t| self.pdf(transcript, t * length / frames)));
-            (0..length).for_each(|state| visits[self.pdf(transcript, state) as usize] += 1.0);
-        }
-        let whole = one_gaussian(utterances)?;
-        let rule = UpdateRule {
-            floors: Floors {
-                variance: Some(whole.covariance(0).iter().map(|v| VARIANCE_FLOOR * v).collect()),
-                ..Floors::default()
-            },
-            starvation: Starvation {
-                min_occupancy: LEAST_FRAMES,
-                remove: true,
-                ..Starvation::default()
-            },
-            ..UpdateRule::default()
-        };
-        let reestimate = |mut model: AmDiagGmm, labels: &[i64]| -> Result<_> {
-            let mut frames = Vec::new();
-            for _ in 0..if model.n_gaussians() > pdfs { UPDATES_PER_ALIGNMENT } else { 1 } {
-                let stats = model.accumulate(
-                    utterances.rows.into(),
-                    Selection::uniform(labels, 1)?,
-                    None,
-                )?;
-                (frames, model) = (model.occupancies(&stats), model.update(&rule, &stats)?.0);
-            }
-            // One imagined frame of each kind keeps both transitions possible.
-            let self_loops: Vec<f64> =
-                frames.iter().zip(&visits).map(|(n, v)| (n - v + 1.0) / (n + 2.0)).collect();
-            Ok((model, self_loops, frames))
-        };
-        let (mut model, mut self_loops, mut frames) =
-            reestimate(AmDiagGmm::new(vec![whole; pdfs])?, &labels)?;
-        let (mut curve, mut size) = (Vec::new(), 1);
+    /// `observe` is given the mean log-likelihood per frame of each alignment.
+    pub fn fit(
+        &self,
+        utterances: Utterances,
+        transcripts: &[Vec<Choice>],
+        pauses: Option<Pauses>,
+        mut observe: impl FnMut(f64) -> Result<()>,
+    ) -> Result<Trained> {
+        let mut run = Run::new(&self.states, utterances, transcripts, pauses)?;
+        run.reestimate()?;
+        let mut curve = Vec::new();
+        let mut size = 1;
         loop {
             for _ in 0..self.iterations {
-                let hmm = GmmHmm::new(&model, self.states, &self_loops)?;
-                curve.push(
-                    self.realign(&hmm, utterances, transcripts, &mut labels)? / labels.len() as f64,
-                );
-                (model, self_loops, frames) = reestimate(model, &labels)?;
+                let log_likelihood = run.realign(&self.states, size == 1)?;
+                run.reestimate()?;
+                curve.push(log_likelihood);
+                observe(log_likelihood)?;
             }
-            let allowed: Vec<usize> = frames
-                .iter()
-                .map(|n| self.components.min((n / FRAMES_PER_GAUSSIAN) as usize))
-                .collect();
-            if allowed.iter().all(|&most| most <= size) {
-                return Ok(Trained { model, self_loops, curve });
+            let allowed =
+                |frames: &f64| self.components.min((frames / FRAMES_PER_GAUSSIAN) as usize);
+            if run.frames.iter().map(allowed).all(|most| most <= size) {
+                return Ok(Trained { model: run.model, self_loops: run.self_loops, curve });
             }
             size *= 2;
-            let targets: Vec<usize> = allowed.iter().map(|&most| most.min(size)).collect();
-            model = model.split(&targets, PERTURB, self.seed ^ (size as u64) << 32)?;
+            let targets: Vec<usize> = run.frames.iter().map(|n| allowed(n).min(size)).collect();
+            run.model = run.model.split(&targets, PERTURB, self.seed ^ (size as u64) << 32)?;
         }
     }
+}
 
-    fn pdf(&self, transcript: &[usize], state: usize) -> i64 {
-        (transcript[state / self.states] * self.states + state % self.states) as i64
+/// A training in progress.
+struct Run<'a> {
+    utterances: Utterances<'a>,
+    graphs: Vec<Graph>,
+    alignments: Vec<Alignment>,
+    rule: UpdateRule,
+    model: AmDiagGmm,
+    self_loops: Vec<f64>,
+    /// The frames that each pdf was last estimated from.
+    frames: Vec<f64>,
+}
+
+impl<'a> Run<'a> {
+    fn new(
+        states: &[usize],
+        utterances: Utterances<'a>,
+        transcripts: &[Vec<Choice>],
+        pauses: Option<Pauses>,
+    ) -> Result<Self> {
+        assert_eq!(transcripts.len(), utterances.count());
+        let units = unit_pdfs(states)?;
+        let pdfs = units[units.len() - 1].end;
+        check_size(Layout::Diagonal, pdfs, utterances.rows.width())?;
+        let mut graphs = Vec::with_capacity(transcripts.len());
+        let mut alignments = Vec::with_capacity(transcripts.len());
+        for (index, transcript) in transcripts.iter().enumerate() {
+            let graph = Graph::new(transcript, &units)?;
+            alignments.push(first_alignment(&graph, utterances.range(index), pauses, &units)?);
+            graphs.push(graph);
+        }
+        let whole = one_gaussian(utterances)?;
+        Ok(Self {
+            utterances,
+            graphs,
+            alignments,
+            rule: update_rule(&whole),
+            model: AmDiagGmm::new(vec![whole; pdfs])?,
+            self_loops: vec![0.5; pdfs],
+            frames: vec![0.0; pdfs],
+        })
     }
 
-    /// Sets each frame's pdf to that of the best path, and returns the paths' log-likelihood.
-    fn realign(
-        &self,
-        hmm: &GmmHmm,
-        utterances: Utterances,
-        transcripts: &[Vec<usize>],
-        mut labels: &mut [i64],
-    ) -> Result<f64> {
-        let (mut totals, cycles) = (vec![0.0; transcripts.len()], 300 * labels.len());
-        let jobs = totals.iter_mut().enumerate().map(|(index, total)| {
-            (
-                index,
-                total,
-                labels.split_off_mut(..utterances.range(index).len()).expect("one label a frame"),
-            )
-        });
-        parallel::for_each(
-            jobs,
-            cycles,
-            || (),
-            |(), (index, total, labels)| {
-                let transcript = &transcripts[index];
-                *total = utterances
-                    .on(utterances.range(index), |frames| hmm.align(frames, transcript, labels))?;
-                labels.iter_mut().for_each(|label| *label = self.pdf(transcript, *label as usize));
-                Ok(())
-            },
-        )?;
-        Ok(totals.iter().sum())
+    /// Finds each utterance's best path near its last, and returns the log-likelihood per frame.
+    fn realign(&mut self, states: &[usize], is_rough: bool) -> Result<f64> {
+        let hmm = GmmHmm::new(&self.model, states, &self.self_loops)?;
+        let count = self.utterances.rows.count();
+        let realign = |index: usize| {
+            let graph = &self.graphs[index];
+            // An even start strays from the truth as a random walk does.
+            let stray = if is_rough { 2 * graph.nodes.len().isqrt() } else { 0 };
+            let band =
+                Band::AboutAPath { path: &self.alignments[index].path, margin: MARGIN + stray };
+            let (path, total) = self.utterances.on(self.utterances.range(index), |frames| {
+                Trellis::new(&hmm, graph, frames, band)?.best_path()
+            })?;
+            Ok((Alignment::along(graph, path), total))
+        };
+        let found = parallel::map(self.graphs.len(), FRAME_CYCLES * count, realign)?;
+        let totals: Vec<f64>;
+        (self.alignments, totals) = found.into_iter().unzip();
+        Ok(totals.iter().sum::<f64>() / count as f64)
+    }
+
+    fn reestimate(&mut self) -> Result<()> {
+        let mut labels = Vec::with_capacity(self.utterances.rows.count());
+        let mut stays = vec![0.0; self.frames.len()];
+        self.frames.fill(0.0);
+        for Alignment { path, pdfs } in &self.alignments {
+            for (frame, &pdf) in pdfs.iter().enumerate() {
+                let stayed = frame > 0 && path[frame - 1] == path[frame] && pdfs[frame - 1] == pdf;
+                stays[pdf] += f64::from(stayed);
+                self.frames[pdf] += 1.0;
+                labels.push(pdf as i64);
+            }
+        }
+        // One imagined frame of each kind keeps both transitions possible.
+        let self_loop = |(stays, frames): (&f64, &f64)| (stays + 1.0) / (frames + 2.0);
+        self.self_loops = stays.iter().zip(&self.frames).map(self_loop).collect();
+
+        let has_mixtures = self.model.n_gaussians() > self.frames.len();
+        for _ in 0..if has_mixtures { UPDATES_PER_ALIGNMENT } else { 1 } {
+            let labels = Selection::uniform(&labels, 1)?;
+            let stats = self.model.accumulate(self.utterances.rows.into(), labels, None)?;
+            self.model = self.model.update(&self.rule, &stats)?.0;
+        }
+        Ok(())
+    }
+}
+
+fn first_alignment(
+    graph: &Graph,
+    frames: Range<usize>,
+    pauses: Option<Pauses>,
+    units: &[Range<usize>],
+) -> Result<Alignment> {
+    ensure!(graph.frames_needed[START] > 0, "a transcript needs a unit that is not optional");
+    graph.check_frames(frames.len())?;
+    Ok(match pauses {
+        None => Alignment::even(graph, frames.len()),
+        Some(Pauses { unit, is_quiet }) => {
+            Alignment::around_pauses(graph, &is_quiet[frames], units[unit].clone())
+        }
+    })
+}
+
+fn update_rule(whole: &Gmm) -> UpdateRule {
+    let least_variances = whole.covariance(0).iter().map(|v| VARIANCE_FLOOR * v).collect();
+    UpdateRule {
+        floors: Floors { variance: Some(least_variances), ..Floors::default() },
+        starvation: Starvation {
+            min_occupancy: LEAST_FRAMES,
+            remove: true,
+            ..Starvation::default()
+        },
+        ..UpdateRule::default()
     }
 }
 

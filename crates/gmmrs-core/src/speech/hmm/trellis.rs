@@ -1,74 +1,222 @@
-//! The Viterbi and forward recursions over a chain of states.
+//! The one recursion over frames and nodes, which gives the best path or the sum of all.
+//!
+//! With p the self-loop of a state s that follows node n, and ⊕ the maximum or the log-sum:
+//!
+//! ```text
+//! α_t(s) = ((α_{t−1}(s) + ln p) ⊕ (α_{t−1}(n) + ln(1 − p))) + ln p(x_t | s)
+//! α_t(junction) = α_t(a) ⊕ α_t(b)
+//! ```
+//!
+//! A path leaves each state that it enters, so it pays for leaving on its way in. Frames are taken
+//! a block at a time, and all that is kept of a block is a bit for each choice of a way in.
 
-use crate::{Real, Result, ensure, parallel};
+use std::ops::Range;
 
-/// Frames × states of one utterance. Each takes a byte, and at most a float64 more.
-const MAX_CELLS: usize = 1 << 30;
+use super::band::Band;
+use super::emissions::{Column, Scores};
+use super::graph::{Graph, Node, START};
+use super::{GmmHmm, Transition};
+use crate::speech::utterances::on_range;
+use crate::{Real, Result, Rows, ensure, parallel};
 
-pub struct Trellis {
-    /// For each state, where its scores start, and its log probabilities of staying and moving on.
-    pub chain: Vec<(usize, [f64; 2])>,
-    pub scores: Vec<f64>,
-    /// The distance from a state's score for one frame to that for the next.
-    pub stride: usize,
-    pub frames: usize,
+/// Frames in a block: two strips, and about a second of speech.
+const BLOCK_FRAMES: usize = 128;
+/// A block's choices at one node: bit t is set if its second way in was taken at frame t.
+type Choices = u128;
+
+pub struct Trellis<'a> {
+    hmm: &'a GmmHmm,
+    graph: &'a Graph,
+    frames: Rows<'a>,
+    band: Band<'a>,
 }
 
-pub fn check_size(frames: usize, states: usize) -> Result<()> {
-    ensure!(states > 0, "the transcript is empty");
-    ensure!(frames >= states, "{frames} frames are too few for the transcript's {states} states");
-    ensure!(
-        frames.saturating_mul(states) <= MAX_CELLS,
-        "{frames} frames by {states} states pass the limit of {MAX_CELLS}; cut the utterance up"
-    );
-    Ok(())
+/// α for a range of nodes. Any other is out of reach.
+pub struct Reached {
+    first: usize,
+    scores: Vec<f64>,
 }
 
-impl Trellis {
-    pub fn best_path(&self, out: &mut [i64]) -> Result<f64> {
-        let states = self.chain.len();
-        let mut entered = vec![false; self.frames * states];
-        let total = self.sweep(|frame, state, stay, enter| {
-            entered[frame * states + state] = enter > stay;
-            stay.max(enter)
-        })?;
-        let mut state = states - 1;
-        for frame in (0..self.frames).rev() {
-            out[frame] = state as i64;
-            state -= usize::from(frame > 0 && entered[frame * states + state]);
+impl Reached {
+    pub fn score(&self, node: usize) -> f64 {
+        let score = node.checked_sub(self.first).and_then(|index| self.scores.get(index));
+        score.copied().unwrap_or(f64::NEG_INFINITY)
+    }
+}
+
+/// The choices of one block, at the nodes from `first` on.
+struct Trace {
+    first: usize,
+    choices: Vec<Choices>,
+}
+
+/// A block's band, with nodes numbered within it. The number after the last is out of reach.
+#[derive(Default)]
+struct Steps {
+    states: Vec<StateStep>,
+    junctions: Vec<JunctionStep>,
+}
+
+struct StateStep {
+    node: usize,
+    from: usize,
+    transition: Transition,
+    column: Column,
+}
+
+struct JunctionStep {
+    node: usize,
+    from: [usize; 2],
+}
+
+impl<'a> Trellis<'a> {
+    pub fn new(
+        hmm: &'a GmmHmm,
+        graph: &'a Graph,
+        frames: Rows<'a>,
+        band: Band<'a>,
+    ) -> Result<Self> {
+        graph.check_frames(frames.count())?;
+        Ok(Self { hmm, graph, frames, band })
+    }
+
+    /// Each frame's node on the best path, and that path's log-likelihood.
+    pub fn best_path(&self) -> Result<(Vec<usize>, f64)> {
+        let mut traces = Vec::new();
+        let better = |a: f64, b: f64| if b > a { b } else { a };
+        let reached = self.sweep(better, |trace| traces.push(trace))?;
+        let total = self.total(&reached)?;
+        let mut path = vec![0; self.frames.count()];
+        let mut node = self.graph.end();
+        for frame in (0..path.len()).rev() {
+            let trace = &traces[frame / BLOCK_FRAMES];
+            let way_in =
+                |node: usize| trace.choices[node - trace.first] >> (frame % BLOCK_FRAMES) & 1;
+            while let Node::Junction { from } = self.graph.nodes[node] {
+                node = from[way_in(node) as usize];
+            }
+            path[frame] = node;
+            if let Node::State { from, .. } = self.graph.nodes[node]
+                && way_in(node) == 1
+            {
+                node = from;
+            }
         }
+        Ok((path, total))
+    }
+
+    /// For each node, the log-likelihood of all the paths that are there at the last frame.
+    pub fn all_paths(&self) -> Result<Reached> {
+        self.sweep(log_add, drop)
+    }
+
+    /// The log-likelihood of the whole transcript.
+    pub fn total(&self, reached: &Reached) -> Result<f64> {
+        let total = reached.score(self.graph.end()) + self.graph.log_prior;
+        ensure!(total.is_finite(), "no path has a log-likelihood that can be represented");
         Ok(total)
     }
 
-    pub fn all_paths(&self) -> Result<f64> {
-        self.sweep(|_, _, stay, enter| {
-            let (top, gap) = (stay.max(enter), -(stay - enter).abs());
-            if gap > f64::NEGLIGIBLE { top + gap.exp().ln_1p() } else { top }
-        })
+    /// Runs the recursion with `join` as ⊕, and gives `keep` each block's choices.
+    fn sweep(
+        &self,
+        join: impl Fn(f64, f64) -> f64,
+        mut keep: impl FnMut(Trace),
+    ) -> Result<Reached> {
+        let count = self.frames.count();
+        let mut reached = self.before_any_frame(&join);
+        let mut scores = Scores::default();
+        for start in (0..count).step_by(BLOCK_FRAMES) {
+            let block = start..count.min(start + BLOCK_FRAMES);
+            let so_far = (reached.first..).zip(reached.scores.iter().copied());
+            let nodes = self.band.nodes(self.graph, block.clone(), count, so_far);
+            let steps = on_range(self.frames, block.clone(), |frames| {
+                self.steps(nodes.clone(), frames, &mut scores)
+            })?;
+            let mut before: Vec<f64> = nodes.clone().map(|node| reached.score(node)).collect();
+            before.push(f64::NEG_INFINITY);
+            let mut now = vec![f64::NEG_INFINITY; before.len()];
+            let mut choices = vec![0; nodes.len()];
+            for frame in 0..block.len() {
+                steps.advance(frame, &scores, &join, &before, &mut now, &mut choices);
+                if nodes.start == START {
+                    before[START] = f64::NEG_INFINITY;
+                }
+                std::mem::swap(&mut before, &mut now);
+            }
+            before.pop();
+            reached = Reached { first: nodes.start, scores: before };
+            keep(Trace { first: nodes.start, choices });
+            parallel::poll_interrupt()?;
+        }
+        Ok(reached)
     }
 
-    /// Runs the recursion, in which `join` combines staying in a state with entering it.
-    fn sweep(&self, mut join: impl FnMut(usize, usize, f64, f64) -> f64) -> Result<f64> {
-        let states = self.chain.len();
-        let mut reached = vec![f64::NEG_INFINITY; states];
-        reached[0] = self.scores[self.chain[0].0];
-        for frame in 1..self.frames {
-            // Only these states can be reached by now and still leave time for the rest.
-            let open = (states + frame).saturating_sub(self.frames)..states.min(frame + 1);
-            for state in open.rev() {
-                let (first, [stay, _]) = self.chain[state];
-                let enter = state
-                    .checked_sub(1)
-                    .map_or(f64::NEG_INFINITY, |s| reached[s] + self.chain[s].1[1]);
-                reached[state] = join(frame, state, reached[state] + stay, enter)
-                    + self.scores[first + frame * self.stride];
-            }
-            if frame % 1024 == 0 {
-                parallel::poll_interrupt()?;
+    /// The start, and what lies behind optional places.
+    fn before_any_frame(&self, join: impl Fn(f64, f64) -> f64) -> Reached {
+        let mut scores: Vec<f64> = Vec::with_capacity(self.graph.nodes.len());
+        for node in &self.graph.nodes {
+            scores.push(match *node {
+                Node::Start => 0.0,
+                Node::State { .. } => f64::NEG_INFINITY,
+                Node::Junction { from: [a, b] } => join(scores[a], scores[b]),
+            });
+        }
+        Reached { first: START, scores }
+    }
+
+    /// The steps of a band of `nodes`, whose pdfs it scores on the `frames`.
+    fn steps(&self, nodes: Range<usize>, frames: Rows, scores: &mut Scores) -> Result<Steps> {
+        let within = |node: usize| node.checked_sub(nodes.start).unwrap_or(nodes.len());
+        let mut steps = Steps::default();
+        scores.clear();
+        for (node, &kind) in self.graph.nodes[nodes.clone()].iter().enumerate() {
+            match kind {
+                Node::Start => {}
+                Node::State { pdf, from } => steps.states.push(StateStep {
+                    node,
+                    from: within(from),
+                    transition: self.hmm.transitions[pdf],
+                    column: self.hmm.emissions.column(pdf, frames, scores)?,
+                }),
+                Node::Junction { from } => {
+                    steps.junctions.push(JunctionStep { node, from: from.map(within) });
+                }
             }
         }
-        let total = reached[states - 1] + self.chain[states - 1].1[1];
-        ensure!(total.is_finite(), "the log-likelihood is too large to represent");
-        Ok(total)
+        Ok(steps)
     }
+}
+
+impl Steps {
+    /// Sets `now` to α at one frame of the block, given α `before` it.
+    fn advance(
+        &self,
+        frame: usize,
+        scores: &Scores,
+        join: impl Fn(f64, f64) -> f64,
+        before: &[f64],
+        now: &mut [f64],
+        choices: &mut [Choices],
+    ) {
+        let bits: [Choices; 2] = [0, 1 << frame];
+        let scores = &scores.values[..];
+        for &StateStep { node, from, transition, column } in &self.states {
+            let stay = before[node] + transition.stay;
+            let enter = before[from] + transition.leave;
+            now[node] = join(stay, enter) + scores[column.first + frame * column.stride];
+            choices[node] |= bits[usize::from(enter > stay)];
+        }
+        for &JunctionStep { node, from: [a, b] } in &self.junctions {
+            now[node] = join(now[a], now[b]);
+            choices[node] |= bits[usize::from(now[b] > now[a])];
+        }
+    }
+}
+
+/// ln(e^a + e^b)
+fn log_add(a: f64, b: f64) -> f64 {
+    let top = a.max(b);
+    let gap = -(a - b).abs();
+    if gap > f64::NEGLIGIBLE { top + gap.exp().ln_1p() } else { top }
 }
