@@ -15,7 +15,7 @@ from peers import CORES
 from workloads import Case, Cases, Contenders, generate, speech_shape
 
 import gmmrs
-from gmmrs.formats.kaldi.archives import open_writer
+from gmmrs.formats.kaldi.archive_writer import open_writer
 from gmmrs.formats.kaldi.values import ALIGNMENT, MATRIX
 from gmmrs.speech.transitions import Entry, State
 

@@ -6,6 +6,7 @@ mod delimited;
 mod estimate;
 mod format;
 mod hmm;
+mod kaldi;
 mod masks;
 mod model;
 mod online;
@@ -77,6 +78,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     estimate::register(module)?;
     format::register(module)?;
     hmm::register(module)?;
+    kaldi::register(module)?;
     masks::register(module)?;
     model::register(module)?;
     online::register(module)?;

@@ -8,7 +8,7 @@ import gmmrs
 import oracle
 from gmmrs import Dataset, Trainer
 from gmmrs.data import batches, binary, text
-from gmmrs.formats.kaldi.archives import open_writer
+from gmmrs.formats.kaldi.archive_writer import open_writer
 from gmmrs.formats.kaldi.values import MATRIX
 from gmmrs.training import passes
 

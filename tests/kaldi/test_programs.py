@@ -1,30 +1,23 @@
 """The command lines, safety, and the right behaviour where Kaldi goes wrong."""
 
+import os
+import re
+import signal
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
+from scipy.special import logsumexp, softmax
 
 import gmmrs
 import oracle
 from gmmrs.compat.kaldi import PROGRAMS
-from gmmrs.formats.kaldi.archives import open_writer, read_features, read_table
-from gmmrs.formats.kaldi.values import GSELECT, MATRIX, VECTOR
-
-
-@pytest.fixture
-def kaldi(inputs):
-    """Runs a program among the reference inputs, and gives its log."""
-
-    def run(*arguments, status=0):
-        command = [sys.executable, "-m", "gmmrs", "kaldi", *arguments]
-        result = subprocess.run(command, cwd=inputs, capture_output=True, text=True, timeout=60)
-        assert result.returncode == status, result.stderr
-        assert "Traceback" not in result.stderr
-        return result.stderr
-
-    return run
+from gmmrs.formats.kaldi.archive_writer import open_writer
+from gmmrs.formats.kaldi.archives import read_features, read_table
+from gmmrs.formats.kaldi.values import GSELECT, MATRIX, NUMBER, POSTERIOR, VECTOR, FrameLists
+from gmmrs.speech.transitions import Entry, State
 
 
 def write_features(path, **utterances):
@@ -40,7 +33,7 @@ def test_options(kaldi, inputs):
     assert [(inputs / name).read_bytes()[:2] for name in ("text", "binary")] == [b"<D", b"\0B"]
     assert "--n=50" in kaldi("gmm-gselect", "--help")
     assert "Usage" in kaldi("gmm-global-copy", "diag.ubm", status=1)
-    assert len(PROGRAMS) == 28
+    assert len(PROGRAMS) == 30
 
 
 @pytest.mark.parametrize(
@@ -93,6 +86,146 @@ def test_empty_utterances_and_many_batches(kaldi, inputs):
     scores = dict(read_table(f"scp:{inputs / 'index'}", VECTOR))
     assert [len(values) for values in scores.values()] == [0, len(x), 0, 7, 0]
     np.testing.assert_allclose(scores["d"], scores["b"][:7], 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("command", "kind"),
+    [
+        ("gmm-global-get-frame-likes diag.ubm ark:f", VECTOR),
+        ("gmm-gselect --n=2 diag.ubm ark:f", GSELECT),
+        ("gmm-global-gselect-to-post diag.ubm ark:f ark:lists", POSTERIOR),
+        ("gmm-compute-likes mono.mdl ark:f", MATRIX),
+    ],
+)
+def test_an_archive_of_empty_utterances_keeps_its_keys(kaldi, inputs, command, kind):
+    (inputs / "f").write_text("a [ ]\nb [ ]\n")
+    (inputs / "lists").write_text("a \nb \n")
+    kaldi(*command.split(), "ark:out")
+    found = read_table(f"ark:{inputs / 'out'}", kind)
+    assert {key: len(value) for key, value in found} == {"a": 0, "b": 0}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "gmm-global-get-frame-likes --average diag.ubm ark:f ark:out",
+        "gmm-gselect --n=2 --write-likes=ark:out diag.ubm ark:f ark:/dev/null",
+    ],
+)
+def test_an_empty_utterance_has_no_score(kaldi, inputs, command):
+    (inputs / "f").write_bytes(b"caf\xe9 [ ]\nu [ 1 2 3 4 5 ]\n")
+    assert "Utterance caf\udce9 has no frames" in kaldi(*command.split())
+    scores = dict(read_table(f"ark:{inputs / 'out'}", NUMBER))
+    assert np.isnan(scores["caf\udce9"]) and scores["u"] < 0
+
+
+def test_info_counts_the_phones(cli, inputs):
+    topology = [Entry([3, 70], [State(0, 0, [(0, 0.5), (1, 0.5)]), State(-1, -1, [])])]
+    transitions = gmmrs.TransitionModel(topology, [[3, 0, 0, 0], [70, 0, 0, 0]], [0] + [-0.7] * 4)
+    gmmrs.AmDiagGmm([gmmrs.load(inputs / "diag.ubm")], transitions).save(inputs / "m", "kaldi")
+    assert "number of phones 2\n" in cli("kaldi", "gmm-info", "m").stdout
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "gmm-gselect --n=3 diag.ubm ark:feats.ark ark:out",
+        "gmm-global-get-frame-likes diag.ubm ark:feats.ark ark:out",
+        "gmm-global-get-post --n=3 diag.ubm ark:feats.ark ark:out",
+        "gmm-global-gselect-to-post --min-post=0.1 diag.ubm ark:short.ark ark:lists ark:out",
+        "gmm-global-acc-stats diag.ubm ark:feats.ark out",
+        "gmm-global-est diag.ubm diag.acc out",
+        "gmm-acc-stats-ali mono.mdl ark:feats.ark ark:ali.ark out",
+        "gmm-sum-accs out mono.acc mono.1.acc",
+        "gmm-est --min-gaussian-occupancy=1 mono.mdl mono.acc out",
+        "gmm-compute-likes mono.mdl ark:short.ark ark:out",
+    ],
+)
+def test_the_summary_lines_are_kaldis(shell, inputs, command):
+    lengths = {key: len(rows) for key, rows in read_features(f"ark:{inputs / 'short.ark'}")}
+    (inputs / "lists").write_text("".join(f"{k} {'0 2 6 ; ' * n}\n" for k, n in lengths.items()))
+    number = r"-?\d[\d.e+-]*"
+
+    def summary(shims):
+        lines = re.findall(r"^LOG \(\S+:main\(\)\S*\) (.*)", shell(command, shims).stderr, re.M)
+        wording = [re.sub(number, "#", line).rstrip(". ") for line in lines]
+        figures = [[float(n) for n in re.findall(number, line)] for line in lines]
+        return dict(zip(wording, figures, strict=True))
+
+    ours = summary("all")
+    theirs = {line: figures for line, figures in summary(None).items() if "'th " not in line}
+    assert theirs
+    for line, figures in theirs.items():
+        np.testing.assert_allclose(ours[line], figures, 1e-3)
+
+
+def test_full_posteriors_and_their_statistics(kaldi, inputs):
+    gmm = gmmrs.load(inputs / "full.ubm")
+    kaldi("fgmm-gselect", "--n=3", "full.ubm", "ark:feats.ark", "ark:lists")
+    tables = ["full.ubm", "ark:feats.ark", "ark:lists", "ark:post"]
+    log = kaldi("fgmm-global-gselect-to-post", "--min-post=0.025", *tables)
+    x = np.vstack([rows for _, rows in read_features(f"ark:{inputs / 'feats.ark'}")]).astype(float)
+    lists, found = (
+        FrameLists.join([value for _, value in read_table(f"ark:{inputs / name}", kind)])
+        for name, kind in [("lists", GSELECT), ("post", POSTERIOR)]
+    )
+    best = lists.indices.reshape(-1, 3)
+    scores = np.take_along_axis(oracle.joint(gmm, x), best, 1)
+    shares = softmax(scores, 1)
+    shares[shares < 0.025] = 0
+    shares /= shares.sum(1, keepdims=True)
+    assert np.array_equal(found.indices, best[shares > 0])
+    np.testing.assert_allclose(found.weights, shares[shares > 0], 1e-4)
+    assert f"per frame is {logsumexp(scores, 1).mean():.4f}"[:-1] in log
+
+    kaldi("fgmm-global-acc-stats-post", "ark:post", str(gmm.n_components), "ark:feats.ark", "acc")
+    gamma = np.zeros((len(x), gmm.n_components))
+    np.put_along_axis(gamma, best, shares, 1)
+    stats = gmmrs.load(inputs / "acc")
+    np.testing.assert_allclose(stats.occupancy, gamma.sum(0), 1e-5)
+    np.testing.assert_allclose(stats.second, np.einsum("nk,ni,nj->kij", gamma, x, x), 1e-4, 1e-2)
+    log = kaldi("fgmm-global-acc-stats-post", "ark:post", "2", "ark:feats.ark", "acc", status=255)
+    assert "but the model has 2" in log
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "gmm-global-acc-stats diag.ubm ark:feats.ark ./feats.ark",
+        "gmm-global-acc-stats diag.ubm scp:feats.scp feats.ark",
+        "gmm-global-acc-stats diag.ubm ark:- feats.ark",
+        "gmm-global-acc-stats diag.ubm ark:feats.ark diag.ubm",
+        "gmm-global-acc-stats --weights=ark:weights.ark diag.ubm ark:feats.ark weights.ark",
+        "gmm-gselect diag.ubm scp:feats.scp ark,scp:out,feats.scp",
+        "gmm-gselect --write-likes=ark,f:feats.ark diag.ubm scp:feats.scp ark:out",
+        "gmm-est --write-occs=mono.acc mono.mdl mono.acc mono.mdl",
+    ],
+)
+def test_an_output_never_replaces_an_input(kaldi, inputs, command):
+    before = {path: path.read_bytes() for path in inputs.glob("*.*")}
+    with (inputs / "feats.ark").open("rb") as features:
+        assert "would overwrite" in kaldi(*command.split(), status=255, stdin=features)
+    assert {path: path.read_bytes() for path in before} == before
+
+
+def test_models_and_sums_are_updated_in_place(kaldi, inputs):
+    frames = gmmrs.load(inputs / "mono.acc").weight
+    kaldi("gmm-sum-accs", "mono.acc", "mono.acc", "mono.acc")
+    assert gmmrs.load(inputs / "mono.acc").weight == 2 * frames
+    kaldi("gmm-est", "mono.mdl", "mono.acc", "mono.mdl")
+
+
+def test_sigterm_leaves_the_old_output_and_no_litter(inputs):
+    (inputs / "out").write_text("old")
+    before = set(os.listdir(inputs))
+    program = ["kaldi", "gmm-gselect", "diag.ubm", "ark:-", "ark:out"]
+    command = [sys.executable, "-m", "gmmrs", *program]
+    with subprocess.Popen(command, cwd=inputs, stdin=subprocess.PIPE) as process:
+        while set(os.listdir(inputs)) == before and process.poll() is None:
+            time.sleep(0.01)
+        process.terminate()
+        assert process.wait(60) in (128 + signal.SIGTERM, -signal.SIGTERM)
+    assert set(os.listdir(inputs)) == before and (inputs / "out").read_text() == "old"
 
 
 def test_an_offset_costs_no_accuracy(kaldi, inputs):

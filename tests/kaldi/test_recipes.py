@@ -7,7 +7,7 @@ import pytest
 
 import gmmrs
 import oracle
-from gmmrs.formats.kaldi.archives import open_writer
+from gmmrs.formats.kaldi.archive_writer import open_writer
 from gmmrs.formats.kaldi.values import MATRIX
 
 PHONES = 6
@@ -73,16 +73,16 @@ def test_monophones(shell, tmp_path):
     (tmp_path / "L.txt").write_text("".join(f"0 0 {p} {p}\n" for p in range(1, PHONES + 1)) + "0\n")
     shell("fstcompile L.txt L.fst; gmm-init-mono --train-feats=ark:feats.1 topo 13 0.mdl tree")
 
-    def final_likelihood(ours):
-        result = shell(MONOPHONES, ours)
+    def final_likelihood(shims):
+        result = shell(MONOPHONES, shims)
         assert result.stdout.split()[-1] == "36"
         assert re.search(r"Split 18 states .* split #Gauss from 30 to 36", result.stderr)
         return float(re.findall(r"Overall avg like per frame = (\S+) over", result.stderr)[-1])
 
-    assert final_likelihood(True) == pytest.approx(final_likelihood(False), rel=0.005)
+    assert final_likelihood("all") == pytest.approx(final_likelihood(None), rel=0.005)
     assert (
         "variance elements floored in 0 Gaussians, out of 36"
-        in shell("gmm-est now.mdl 1.acc /dev/null", ours=True).stderr
+        in shell("gmm-est now.mdl 1.acc /dev/null", "all").stderr
     )
 
 
@@ -99,9 +99,9 @@ def test_diagonal_ubm(shell, tmp_path):
     shell(f"{start} ark:feats.ark 0.ubm\n{UBM}")
     theirs = likelihood("now.ubm")
     assert theirs > likelihood("0.ubm") + 0.01
-    shell(UBM, ours=True)
+    shell(UBM, "all")
     assert likelihood("now.ubm") == pytest.approx(theirs, abs=0.002)
-    shell(f"{start} ark:feats.ark 0.ubm\n{UBM}", ours=True)
+    shell(f"{start} ark:feats.ark 0.ubm\n{UBM}", "all")
     assert likelihood("now.ubm") == pytest.approx(theirs, rel=0.005)
 
 

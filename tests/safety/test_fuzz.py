@@ -1,10 +1,7 @@
 """Damaged files give a valid object or a ValueError. GMMRS_FUZZ_ROUNDS makes the run long."""
 
 import json
-import os
 import random
-import re
-import struct
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,38 +10,17 @@ import pytest
 
 import gmmrs
 import oracle
+from damage import ROUNDS, mutated
 from gmmrs._base.records import Record
 from gmmrs.formats import native
 from gmmrs.io import native as codec
-from gmmrs.io import sptk
+from gmmrs.io import sptk, sptk3
 from gmmrs.io.kaldi import objects
 
-ROUNDS = int(os.environ.get("GMMRS_FUZZ_ROUNDS", "300"))
 FILES = sorted((Path(__file__).parents[1] / "fixtures" / "version-1").iterdir())
-WORDS = [b"-1", b"0", b"2147483647", b"1e39", b"nan", b"inf", b"9" * 30, b"[", b"]", b"\n", b"<"]
-NUMBERS = [struct.pack("<i", n) for n in (-1, 0, 1, 2, 2**31 - 1, -(2**31), 2**20)]
-NUMBERS += [
-    struct.pack(kind, x) for kind in ("<f", "<d") for x in (np.nan, np.inf, 1e38, -1, 1e-44)
-]
 VALUES = [None, True, -1, 0, 2**70, 1e308, np.nan, "", "full", [], [[]], [0], [2**40], ["a"], {}]
 
 pytestmark = pytest.mark.filterwarnings("error")
-
-
-def mutated(data, rng):
-    for _ in range(rng.randint(1, 3)):
-        at, number = rng.randrange(len(data) + 1), rng.choice(NUMBERS)
-        word = rng.choice([*re.finditer(rb"\S+", data), re.match(b"", data)])
-        data = rng.choice(
-            [
-                data[:at] + data[at + rng.choice([1, 4, 9, 10**6]) :],
-                data[:at] + rng.randbytes(1) + data[at + 1 :],
-                data[:at] + number + data[at + len(number) :],
-                data[:at] + data[rng.randrange(len(data) + 1) :][:40] + data[at:],
-                data[: word.start()] + rng.choice(WORDS) + data[word.end() :],
-            ]
-        )
-    return data
 
 
 def check(decode, *arguments):
@@ -73,10 +49,11 @@ def test_kaldi_objects(path, binary):
 
 
 @pytest.mark.parametrize("covariance", ["diag", "full"])
-def test_sptk_models(covariance):
-    data, rng = sptk.encode(oracle.random_gmm(0, 3, 2, covariance)), random.Random(0)
+@pytest.mark.parametrize("version", [sptk, sptk3])
+def test_sptk_models(covariance, version):
+    data, rng = version.encode(oracle.random_gmm(0, 3, 2, covariance)), random.Random(0)
     for _ in range(5 * ROUNDS):
-        check(sptk.decode, mutated(data, rng), rng.choice([1, 2, 2, 2, 3, 2**31]))
+        check(version.decode, mutated(data, rng), rng.choice([1, 2, 2, 2, 3, 2**31]))
 
 
 def mutated_field(value, rng):

@@ -1,6 +1,5 @@
 """The command lines, and the right behaviour in each case where SPTK goes wrong."""
 
-import os
 import subprocess
 import sys
 
@@ -183,16 +182,12 @@ def test_gmmp_streams_and_a_closed_pipe_ends_it_quietly(tmp_path):
     assert not result.stderr
 
 
-def test_shims(cli, tmp_path):
-    folder = tmp_path / "my bin"
-    for _ in range(2):
-        cli("shims", folder)
-    environment = {**os.environ, "PATH": f"{folder}{os.pathsep}{os.environ['PATH']}"}
-    mean = subprocess.check_output(
-        ["gmm", "-l", "2", "-k", "1"], input=ROWS.tobytes(), env=environment
-    )
-    np.testing.assert_allclose(np.frombuffer(mean)[1:3], ROWS.mean(0))
-    (folder / "gmm").unlink()
-    (folder / "vc").write_text("mine")
-    assert "vc was not written by gmmrs" in cli("shims", folder, fails=True).stderr
-    assert (folder / "vc").read_text() == "mine" and not (folder / "gmm").exists()
+@pytest.mark.parametrize("line", ["gmm -k 2 -S x x", "gmm -k 2 -U m -S m x", "lbg -e 2 -I x"])
+def test_a_side_file_never_replaces_an_input(cli, tmp_path, line):
+    ROWS.tofile(tmp_path / "x")
+    PAIR.save(tmp_path / "m", format="sptk")
+    before = [(tmp_path / name).read_bytes() for name in "xm"]
+    with (tmp_path / "x").open("rb") as rows:
+        result = cli("sptk", *line.split(), "-l", "2", stdin=rows, fails=True)
+    assert "would overwrite" in result.stderr
+    assert [(tmp_path / name).read_bytes() for name in "xm"] == before

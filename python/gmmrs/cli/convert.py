@@ -43,11 +43,12 @@ def convert(
       gmmrs convert ubm.gmm final.dubm --to kaldi
       gmmrs convert final.dubm ubm.gmm
       gmmrs convert model.sptk ubm.gmm --from sptk --dim 39
+      gmmrs convert old.gmm model.sptk --from sptk3 --to sptk --dim 39
     """
     if (output is None) == (named_output is None):
         raise click.UsageError("give one file to write")
     source = source or ("sptk" if dim else None)
-    if (source == "sptk") != bool(dim) or (covariance and not dim):
+    if (source in ("sptk", "sptk3")) != bool(dim) or (covariance and not dim):
         raise click.UsageError("an SPTK file needs --dim, and only it takes --dim or --covariance")
     if text and to != "kaldi":
         raise click.UsageError("--text needs --to kaldi")

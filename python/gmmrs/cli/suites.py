@@ -1,15 +1,11 @@
 """`gmmrs shims`, and the help of `gmmrs sptk` and `gmmrs kaldi`, whose programs `main` runs."""
 
-import shlex
-import sys
 from pathlib import Path
 
 import click
 
-from .._base.atomic import replacing
-from ..compat import SUITES, suite
-
-_MARK = b"#!/bin/sh\n# Written by gmmrs shims.\n"
+from ..compat import suite
+from ..compat.shims import write_shims
 
 
 def _list_programs(name: str, program: str | None) -> None:
@@ -46,34 +42,23 @@ def kaldi(program: str | None) -> None:
 
 @click.command()
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
-@click.option("--only", type=click.Choice(SUITES), help="[default: both]")
-def shims(folder: Path, only: str | None) -> None:
+@click.option(
+    "--only",
+    metavar="NAME",
+    multiple=True,
+    help="kaldi, sptk or one program, which then always runs gmmrs. Repeat it for more.",
+)
+@click.option("--all", "force", is_flag=True, help="Never hand over to the real Kaldi.")
+def shims(folder: Path, only: tuple[str, ...], force: bool) -> None:
     """Write executables with SPTK's and Kaldi's names to DIR.
 
+    Kaldi's brief programs, such as gmm-est, cannot repay Python's start-up. Their shims run the
+    real program if there is one on PATH.
+
     \b
-    Example:
+    Examples:
       gmmrs shims ~/gmmrs-bin && export PATH=~/gmmrs-bin:$PATH
+      gmmrs shims ~/gmmrs-bin --only gmm-gselect --only gmm-acc-stats-ali
     """
-    homes = {
-        folder / p: name for name in ([only] if only else SUITES) for p in suite(name).PROGRAMS
-    }
-    for path in homes:
-        if path.is_symlink() or (path.exists() and not _is_shim(path)):
-            raise ValueError(
-                f"{path} was not written by gmmrs shims; remove it, or use another DIR"
-            )
-    folder.mkdir(parents=True, exist_ok=True)
-    for path, name in homes.items():
-        # -P keeps modules in a recipe's folder from being imported in place of ours.
-        command = shlex.join([sys.executable, "-P", "-m", "gmmrs", name, path.name])
-        with replacing(path, sync=False) as file:
-            file.write(_MARK + f'exec {command} "$@"\n'.encode(errors="surrogateescape"))
-        path.chmod(0o755)
-    click.echo(f"wrote {len(homes)} programs; put {folder.resolve()} first on PATH", err=True)
-
-
-def _is_shim(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(len(_MARK)) == _MARK
+    names = write_shims(folder, [name for each in only for name in each.split(",")], force)
+    click.echo(f"wrote {len(names)} programs; put {folder.resolve()} first on PATH", err=True)

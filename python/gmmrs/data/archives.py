@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..formats.kaldi.archives import read_features
-from .batches import Batch, Origin
+from ..formats.kaldi.archives import read_batches
+from .batches import Batch, Span
 from .columns import Choice
 from .frames import pick
 
@@ -21,6 +21,8 @@ class Archive:
         return not self.allow_commands and os.path.isfile(self.specifier.partition(":")[2])
 
     def batches(self, choice: Choice) -> Iterator[Batch]:
-        for key, matrix in read_features(self.specifier, allow_commands=self.allow_commands):
-            rows, names, kept = pick(matrix, choice)
-            yield Origin(key, f"{self.specifier}: utterance {key}").batch(rows, 0, names, kept)
+        place = f"{self.specifier}: utterance"
+        for found in read_batches(self.specifier, allow_commands=self.allow_commands):
+            rows, names, kept = pick(found.rows, choice)
+            span = Span(found.keys, found.lengths, place, place_needs_key=True)
+            yield Batch(rows, [span], names, kept)

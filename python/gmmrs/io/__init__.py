@@ -19,6 +19,7 @@ FORMATS = {
     "gmmrs": ".native",
     "kaldi": ".kaldi.objects",
     "sptk": ".sptk",
+    "sptk3": ".sptk3",
 }
 MAX_FILE_BYTES = 1 << 32
 _HEAD_BYTES = 64

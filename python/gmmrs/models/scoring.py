@@ -69,16 +69,33 @@ class Scoring(Mixture):
     def top_components(self, x: DataLike, n: int) -> Indices: ...
 
     @overload
-    def top_components(self, x: DataLike, n: int, *, selection: SelectionLike | None) -> Any: ...
+    def top_components(
+        self,
+        x: DataLike,
+        n: int,
+        *,
+        selection: SelectionLike | None = None,
+        within: float | None = None,
+    ) -> Any: ...
 
     def top_components(
-        self, x: DataLike, n: int, *, selection: SelectionLike | None = None
+        self,
+        x: DataLike,
+        n: int,
+        *,
+        selection: SelectionLike | None = None,
+        within: float | None = None,
     ) -> Indices | Ragged:
         """The `n` most probable components of each row, best first: (N, n).
 
-        With a `selection` of lists that differ in length, the result is `Ragged` too.
+        With a `selection` of lists that differ in length, the result is `Ragged` too. So it is
+        with `within`, which leaves out those that score that many nats below the row's best.
         """
         count = as_count(n, "n")
+        if within is not None:
+            if selection is not None or not within >= 0:
+                raise ValueError("within must be at least 0, and does not go with a selection")
+            return _listed(self._native.top_components(self._all_rows(x), count, within))
         if selection is None:
             return self._each_row(lambda model, rows: model.top_components(rows, count, None), x)
         lists = as_selection(selection)
@@ -159,6 +176,13 @@ def _by_row(values: Floats, lists: Selection) -> Floats:
     """Gives the values for lists of one length a row each."""
     _, length = lists
     return values.reshape(-1, length) if isinstance(length, int) else values
+
+
+def _listed(table: Indices) -> Ragged:
+    """The entries of each row, up to the -1 that pads it."""
+    places = np.flatnonzero(table >= 0)
+    offsets = np.searchsorted(places, table.shape[1] * np.arange(len(table) + 1))
+    return Ragged(table.ravel()[places], offsets)
 
 
 def _first_of_each(entries: Indices, lists: Selection, n: int) -> Indices | Ragged:

@@ -1,15 +1,16 @@
 """Acoustic models: one diagonal mixture for each pdf."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Self, cast
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _core
 from .._base.arrays import (
-    Doubles,
     Floats,
     Indices,
     SelectionLike,
@@ -35,6 +36,12 @@ from .transitions import TransitionModel
 _DEFAULT_RULE = UpdateRule(min_occupancy=10.0)
 
 
+class _PowerRule(NamedTuple):
+    total: int
+    power: float
+    min_count: float
+
+
 class AmDiagGmm(Saveable):
     """A sequence of `DiagGmm`s of one width, indexed by pdf-id. Each has its own size.
 
@@ -52,7 +59,8 @@ class AmDiagGmm(Saveable):
         self._adopt(_core.AmDiagGmm([pdf.to_diag()._native for pdf in listed]), transitions)
 
     def _adopt(self, native: _core.AmDiagGmm, transitions: TransitionModel | None) -> None:
-        self._native, self._transitions = native, transitions
+        self._native = native
+        self._transitions = transitions
         self._sizes = frozen(np.array(native.sizes()))
         if transitions is not None and transitions.n_pdfs > len(self):
             raise ValueError(f"the transitions need {transitions.n_pdfs} pdfs, not {len(self)}")
@@ -64,14 +72,23 @@ class AmDiagGmm(Saveable):
         return model
 
     @classmethod
-    def _from_pooled(
-        cls, sizes: ArrayLike, weights: ArrayLike, means: ArrayLike, variances: ArrayLike
+    def from_pooled(
+        cls,
+        sizes: ArrayLike,
+        weights: ArrayLike,
+        means: ArrayLike,
+        variances: ArrayLike,
+        transitions: TransitionModel | None = None,
     ) -> Self:
-        ends = np.cumsum(as_indices(sizes, "sizes")).tolist()
-        matrices = as_doubles(means, "means", 2), as_doubles(variances, "variances", 2)
-        return cls._wrap(
-            _core.AmDiagGmm.from_pooled(ends, as_doubles(weights, "weights", 1), *matrices)
-        )
+        """The model of every pdf's Gaussians end to end, of which each pdf has its size."""
+        counts = as_indices(sizes, "sizes").ravel()
+        centres = as_doubles(means, "means", 2)
+        spreads = as_doubles(variances, "variances", 2)
+        if (counts < 1).any() or centres.shape != spreads.shape:
+            raise ValueError("each pdf needs a Gaussian, and each mean its variance")
+        shares = as_doubles(weights, "weights", 1)
+        native = _core.AmDiagGmm.from_pooled(counts.tolist(), shares, centres, spreads)
+        return cls._wrap(native, transitions)
 
     @cached_property
     def pdfs(self) -> tuple[DiagGmm, ...]:
@@ -132,25 +149,9 @@ class AmDiagGmm(Saveable):
 
         With `transition_ids`, `pdfs` holds those instead, and the transitions are counted too.
         """
-        data, (ids, lists) = as_data(x, weights, self.n_features), as_selection(pdfs)
-        shares, counts = as_posteriors(posteriors), np.zeros(0)
-        entries = self._pdfs_of(ids) if transition_ids else ids
-        gaussians = Stats._wrap(self._native.accumulate(data, (entries, lists), shares))
-        if transition_ids and self._transitions is not None:
-            if data[1] is not None:
-                each = np.repeat(data[1], lists if isinstance(lists, int) else np.diff(lists))
-                shares = each if shares is None else each * shares
-            counts = np.bincount(ids, shares, len(self._transitions.pdfs)).astype(np.float64)
-            gaussians = gaussians._with_parts("wmvt")
-        return AmStats(gaussians, self._sizes, counts)
-
-    def _pdfs_of(self, ids: Indices) -> Indices:
-        if self._transitions is None:
-            raise ValueError("the model has no transition model, and so no transition-ids")
-        last = self._transitions.n_transition_ids
-        if len(unknown := ids[(ids < 1) | (ids > last)]):
-            raise ValueError(f"there is no transition-id {unknown[0]}; the model has 1 to {last}")
-        return self._transitions.pdfs[ids]
+        total = AmAccumulator(self, transition_ids=transition_ids)
+        total.add(x, pdfs, posteriors, weights=weights)
+        return total.finish()
 
     def update(self, stats: AmStats, rule: UpdateRule = _DEFAULT_RULE) -> tuple[Self, Repairs]:
         """The next model, by ML or with a `rule.prior` by MAP, and what had to be repaired.
@@ -162,6 +163,11 @@ class AmDiagGmm(Saveable):
         stats.gaussians._require(rule.update)
         native, repairs = self._native.update(rule, stats.gaussians._native)
         return self._wrap(native, self._transitions), Repairs._from_fields(repairs)
+
+    def objective_gain(self, updated: Self, stats: AmStats, repairs: Repairs) -> float:
+        """How much EM's objective rose in the `update` that gave `updated` and `repairs`."""
+        removed = sorted(repairs.removed)
+        return self._native.objective_gain(updated._native, stats.gaussians._native, removed)
 
     def mix_up(
         self,
@@ -178,7 +184,7 @@ class AmDiagGmm(Saveable):
         Shares follow each pdf's `occupancy` to the `power`, but leave each Gaussian more than
         `min_count` frames.
         """
-        rule = as_count(n_gaussians, "n_gaussians"), power, min_count
+        rule = _PowerRule(as_count(n_gaussians, "n_gaussians"), power, min_count)
         native = self._native.mix_up(_listed(occupancy), rule, perturb, as_seed(seed))
         return self._wrap(native, self._transitions)
 
@@ -186,7 +192,7 @@ class AmDiagGmm(Saveable):
         self, n_gaussians: int, occupancy: ArrayLike, *, power: float = 0.2, min_count: float = 20.0
     ) -> Self:
         """Merges each pdf that has more than its share of `n_gaussians`. See `mix_up`."""
-        rule = as_count(n_gaussians, "n_gaussians"), power, min_count
+        rule = _PowerRule(as_count(n_gaussians, "n_gaussians"), power, min_count)
         return self._wrap(self._native.mix_down(_listed(occupancy), rule), self._transitions)
 
     def __repr__(self) -> str:
@@ -195,20 +201,51 @@ class AmDiagGmm(Saveable):
 
     def _to_record(self) -> Record:
         fields, arrays = self._transitions._to_record() if self._transitions else ({}, {})
-        own = (self._sizes, *self.gaussians._parameters)
-        return Record(fields, arrays | dict(zip(_ARRAYS, own, strict=True)))
+        return Record(fields, {**arrays, "sizes": self._sizes, **self._native.parameters()})
 
     @classmethod
     def _from_record(cls, record: Record) -> Self:
         transitions = TransitionModel._from_record(record) if "topology" in record.fields else None
-        return cls._from_pooled(*(record.arrays[name] for name in _ARRAYS)).with_transitions(
-            transitions
-        )
+        arrays = {name: record.arrays[name] for name in ("sizes", "weights", "means", "variances")}
+        return cls.from_pooled(**arrays, transitions=transitions)
 
 
-_ARRAYS = ("sizes", "weights", "means", "variances")
+class AmAccumulator:
+    """Adds up `AmDiagGmm.accumulate` over many batches in place, where `+` would copy each sum."""
+
+    def __init__(self, model: AmDiagGmm, *, transition_ids: bool = False) -> None:
+        if transition_ids and model.transitions is None:
+            raise ValueError("the model has no transition model, and so no transition-ids")
+        self._model = model
+        self._total = _core.AmTotal(model._native)
+        self._transitions = model.transitions if transition_ids else None
+        self._counts = np.zeros(len(self._transitions.pdfs) if self._transitions else 0)
+
+    def add(
+        self,
+        x: ArrayLike,
+        pdfs: SelectionLike,
+        posteriors: ArrayLike | None = None,
+        *,
+        weights: ArrayLike | None = None,
+    ) -> None:
+        data = as_data(x, weights, self._model.n_features)
+        ids, lists = as_selection(pdfs)
+        shares = as_posteriors(posteriors)
+        if self._transitions is None:
+            self._total.add(data, (ids, lists), shares)
+            return
+        self._total.add(data, (self._transitions.pdfs_of(ids), lists), shares)
+        if data.weights is not None:
+            each = np.repeat(data.weights, lists if isinstance(lists, int) else np.diff(lists))
+            shares = each if shares is None else each * shares
+        self._counts += np.bincount(ids, shares, len(self._counts))
+
+    def finish(self) -> AmStats:
+        """The sum, after which nothing more can be added."""
+        gaussians = Stats._wrap(self._total.finish(), "wmvt" if self._transitions else "wmv")
+        return AmStats(gaussians, self._model.sizes, self._counts)
 
 
 def _listed(occupancy: ArrayLike) -> list[float]:
-    values: Doubles = as_doubles(occupancy, "occupancy", 1)
-    return list(values.tolist())
+    return list(as_doubles(occupancy, "occupancy", 1).tolist())

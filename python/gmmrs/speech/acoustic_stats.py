@@ -1,5 +1,7 @@
 """The statistics of an acoustic model."""
 
+from __future__ import annotations
+
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -18,13 +20,18 @@ class AmStats(Saveable):
     """
 
     def __init__(self, gaussians: Stats, sizes: ArrayLike, transition_counts: ArrayLike = ()):
-        self.gaussians, self.sizes = gaussians, frozen(as_indices(sizes, "sizes").ravel().copy())
+        self.gaussians = gaussians
+        self.sizes = frozen(as_indices(sizes, "sizes").ravel().copy())
         counts = as_doubles(transition_counts, "transition_counts", 1)
         self.transition_counts = frozen(counts.copy())
         if self.sizes.sum() != len(gaussians.occupancy) or self.sizes.min() < 1:
             raise ValueError("the pdfs' sizes do not add up to the number of Gaussians")
         if not np.isfinite(counts).all():
             raise ValueError("a transition count is not finite")
+
+    @property
+    def n_features(self) -> int:
+        return self.gaussians._native.shape[1]
 
     @property
     def occupancy(self) -> Doubles:
@@ -64,7 +71,8 @@ class AmStats(Saveable):
     @classmethod
     def _from_record(cls, record: Record) -> Self:
         arrays = dict(record.arrays)
-        sizes, counts = arrays.pop("sizes"), arrays.pop("transition_counts")
+        sizes = arrays.pop("sizes")
+        counts = arrays.pop("transition_counts")
         return cls(Stats._from_record(Record(record.fields, arrays)), sizes, counts)
 
 

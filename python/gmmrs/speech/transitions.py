@@ -1,5 +1,7 @@
 """The transition model that Kaldi keeps in front of an acoustic model."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -43,7 +45,8 @@ class TransitionModel(Saveable):
             raise ValueError("the topology lists a phone twice")
         if not all(0 < phone <= MAX_PHONE for phone in hmms):
             raise ValueError(f"phones must be numbered from 1 to {MAX_PHONE}")
-        pdfs, starts = [-1], [1]
+        pdfs = [-1]
+        starts = [1]
         for phone, state, forward, self_loop in self.states.tolist():
             if not 0 <= state < len(hmms.get(phone, ())) or min(forward, self_loop) < 0:
                 raise ValueError(
@@ -57,7 +60,12 @@ class TransitionModel(Saveable):
             raise ValueError(f"the {len(self.log_probs)} log probabilities do not match the arcs")
         if not (np.isfinite(self.log_probs).all() and self.log_probs.max() <= 0):
             raise ValueError("log probabilities must be finite and at most 0")
-        self.pdfs, self._starts = frozen(np.array(pdfs)), np.array(starts)
+        self.pdfs = frozen(np.array(pdfs))
+        self._starts = np.array(starts)
+
+    @property
+    def n_phones(self) -> int:
+        return sum(len(entry.phones) for entry in self.topology)
 
     @property
     def n_pdfs(self) -> int:
@@ -66,6 +74,13 @@ class TransitionModel(Saveable):
     @property
     def n_transition_ids(self) -> int:
         return len(self.pdfs) - 1
+
+    def pdfs_of(self, ids: Indices) -> Indices:
+        """The pdf of each of some transition-ids."""
+        last = self.n_transition_ids
+        if len(unknown := ids[(ids < 1) | (ids > last)]):
+            raise ValueError(f"there is no transition-id {unknown[0]}; the model has 1 to {last}")
+        return self.pdfs[ids]
 
     def update(
         self,
@@ -80,7 +95,8 @@ class TransitionModel(Saveable):
 
         With `share_for_pdfs`, the states that have a pdf in common pool their counts.
         """
-        seen, log_probs = as_doubles(counts, "counts", 1), self.log_probs.copy()
+        seen = as_doubles(counts, "counts", 1)
+        log_probs = self.log_probs.copy()
         if seen.shape != log_probs.shape or not ((seen >= 0) & np.isfinite(seen)).all():
             raise ValueError(f"the model needs {len(log_probs)} finite counts, none negative")
         if tau is not None and not tau > 0:
@@ -90,7 +106,8 @@ class TransitionModel(Saveable):
             totals = pooled.sum(axis=1, keepdims=True)
             if tau is None:
                 enough = totals[:, 0] >= max(min_count, np.finfo(float).tiny)
-                ids, probs = ids[enough], pooled[enough]
+                ids = ids[enough]
+                probs = pooled[enough]
                 for _ in range(3):
                     probs = np.maximum(probs / probs.sum(axis=1, keepdims=True), floor)
             else:
@@ -101,7 +118,8 @@ class TransitionModel(Saveable):
 
     def _tied_arcs(self, share_for_pdfs: bool) -> list[Indices]:
         """Transition-ids as (groups, states of a group, arcs), in the order of their updates."""
-        firsts, arcs = self._starts[:-1], np.diff(self._starts)
+        firsts = self._starts[:-1]
+        arcs = np.diff(self._starts)
         if not share_for_pdfs:
             return [firsts[arcs == n, None, None] + np.arange(n) for n in set(arcs) - {0, 1}]
         groups = []

@@ -1,30 +1,38 @@
 """The programs for acoustic models."""
 
-from typing import Any, cast
+from collections.abc import Callable
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..._base.arrays import Doubles, Floats
+from ..._base.records import Saveable
+from ...formats.kaldi.mixtures import read_am_sums
 from ...formats.kaldi.reader import Reader
 from ...formats.kaldi.values import ALIGNMENT, MATRIX, POSTERIOR
-from ...io.kaldi.accumulators import read_am_stats
+from ...io.kaldi.accumulators import to_am_stats, to_sums
 from ...io.kaldi.models import read_mdl, read_pdfs
 from ...io.kaldi.topology import read_transitions
-from ...models.stats import Stats
 from ...models.update import UpdateRule
-from ...speech.acoustic import AmDiagGmm
-from ...speech.acoustic_stats import AmStats, Occupancies
+from ...speech.acoustic import AmAccumulator, AmDiagGmm
+from ...speech.acoustic_stats import Occupancies
 from ...speech.transitions import TransitionModel
 from . import updates
-from .files import Features, Frames, as_ragged, read, write, write_sum
-from .job import Job
-from .scoring import write_each
+from .features import BATCH_BYTES, Features, Frames, Table, as_ragged, batch_bytes_for
+from .files import read, read_total, table, write
+from .job import Job, per_frame
 
 # Scores in one batch, which are written while they are still in the cache.
 _BATCH_SCORES = 1 << 21
-# Frames for each pdf in one batch, so that gathering them fills the kernel's strips.
-_BATCH_FRAMES_PER_PDF = 128
-_MOST_BATCH_VALUES = 1 << 24
+# Each batch reads the whole model and its statistics once, so accumulation takes larger ones.
+_ACCUMULATION_BYTES = 2 * BATCH_BYTES
+
+
+class _Updated(NamedTuple):
+    model: AmDiagGmm
+    occupancy: Doubles
+    """That of each pdf."""
 
 
 def _transitions(model: AmDiagGmm) -> TransitionModel:
@@ -34,7 +42,7 @@ def _transitions(model: AmDiagGmm) -> TransitionModel:
 def info(job: Job, mdl: str) -> None:
     model = read(mdl, read_mdl)
     transitions = _transitions(model)
-    print(f"number of phones {transitions.states[:, 0].max()}")
+    print(f"number of phones {transitions.n_phones}")
     print(f"number of pdfs {transitions.n_pdfs}")
     print(f"number of transition-ids {transitions.n_transition_ids}")
     print(f"number of transition-states {len(transitions.states)}")
@@ -43,116 +51,148 @@ def info(job: Job, mdl: str) -> None:
 
 
 def copy(job: Job, mdl: str, output: str) -> None:
-    if not (job.copy_tm or job.copy_am):
+    parse: Callable[[Reader], Saveable]
+    if job.copy_am:
+        parse = read_mdl if job.copy_tm else read_pdfs
+    elif job.copy_tm:
+        parse = read_transitions
+    else:
         raise ValueError("with --copy-tm and --copy-am both false, there is nothing to copy")
-    parse: Any = read_transitions if not job.copy_am else read_mdl if job.copy_tm else read_pdfs
-    write(output, read(mdl, parse), job.binary)
+    _write_model(job, output, read(mdl, parse))
+
+
+def _write_model(job: Job, output: str, model: Saveable) -> None:
+    write(output, model, job.binary)
     job.log(f"Written model to {output}")
 
 
 def compute_likes(job: Job, mdl: str, feats: str, output: str) -> None:
     model = read(mdl, read_mdl)
-    features = Features(job, feats, model.n_features)
-    features.most_rows = min(features.most_rows, 1 + _BATCH_SCORES // model.n_pdfs)
-    write_each(features, output, MATRIX, lambda frames: model.log_likelihood(frames.rows))
+    most_frames = 1 + _BATCH_SCORES // model.n_pdfs
+    batch_bytes = min(batch_bytes_for(output), most_frames * 4 * model.n_features)
+    features = Features(job, feats, model.n_features, batch_bytes=batch_bytes)
+
+    def score(frames: Frames) -> Floats:
+        return model.log_likelihood(frames.rows)
+
+    no_scores: Floats = np.zeros((0, 0))
+    with table(output, MATRIX) as write_scores:
+        for frames, scores in features.map(score, no_scores):
+            for key, own in frames.cut(scores):
+                write_scores(key, own)
+    job.log(f"gmm-compute-likes: computed likelihoods for {features.done} utterances.")
 
 
 def accumulate_alignments(job: Job, mdl: str, feats: str, alignments: str, output: str) -> int:
-    return _accumulate(job, mdl, feats, output, "wmvt", alignment=(alignments, ALIGNMENT))
+    return _accumulate(job, mdl, feats, {"alignment": Table(alignments, ALIGNMENT)}, "wmvt", output)
 
 
 def accumulate_posteriors(job: Job, mdl: str, feats: str, posteriors: str, output: str) -> int:
     parts = updates.accumulated(job.update_flags)
-    return _accumulate(job, mdl, feats, output, parts, posterior=(posteriors, POSTERIOR))
+    return _accumulate(job, mdl, feats, {"posterior": Table(posteriors, POSTERIOR)}, parts, output)
 
 
-def _accumulate(job: Job, mdl: str, feats: str, output: str, parts: str, **side: Any) -> int:
+def _accumulate(
+    job: Job, mdl: str, feats: str, sides: dict[str, Table], parts: str, output: str
+) -> int:
     model = read(mdl, read_mdl)
-    features = Features(job, feats, model.n_features, **side)
-    wanted = min(_BATCH_FRAMES_PER_PDF * model.n_pdfs, _MOST_BATCH_VALUES // model.n_features)
-    features.most_rows = max(features.most_rows, wanted)
+    features = Features(job, feats, model.n_features, sides, batch_bytes=_ACCUMULATION_BYTES)
+    total = AmAccumulator(model, transition_ids=True)
 
-    def of_batch(frames: Frames) -> AmStats:
-        if (lists := frames.sides.get("posterior")) is None:
-            return model.accumulate(frames.rows, frames.sides["alignment"], transition_ids=True)
-        return model.accumulate(frames.rows, as_ragged(lists), lists.weights, transition_ids=True)
+    def add(frames: Frames) -> None:
+        if "alignment" in frames.sides:
+            total.add(frames.rows, frames.sides["alignment"])
+        else:
+            lists = frames.sides["posterior"]
+            total.add(frames.rows, as_ragged(lists), lists.weights)
 
-    batches = (stats for _, stats in features.map(of_batch))
-    if first := next(batches, None):
-        total = sum(batches, first)
-    else:
-        nothing = Stats.empty(model.gaussians)._with_parts("wmvt")
-        total = AmStats(nothing, model.sizes, np.zeros_like(_transitions(model).log_probs))
-    write(
-        output,
-        AmStats(total.gaussians._with_parts(parts), total.sizes, total.transition_counts),
-        job.binary,
-    )
-    job.log(f"Overall avg like per frame (Gaussian only) = {_per_frame(total)}")
-    return features.finish()
-
-
-def _per_frame(stats: AmStats) -> str:
-    return f"{stats.log_likelihood / (stats.weight or 1):g} over {stats.weight:g} frames."
+    features.each(add)
+    stats = total.finish()
+    write(output, to_sums(stats, parts), job.binary)
+    mean = per_frame(stats.log_likelihood, stats.weight)
+    job.log(f"Done {features.done} files, {features.skipped} with errors.")
+    job.log(f"Overall avg like per frame (Gaussian only) = {mean:g} over {stats.weight:g} frames.")
+    job.log("Written accs.")
+    return features.status
 
 
 def sum_accs(job: Job, output: str, *inputs: str) -> None:
-    write_sum(job, output, inputs, read_am_stats)
+    total = read_total(inputs, read_am_sums)
+    write(output, total, job.binary)
+    mean = per_frame(total.log_likelihood, total.weight)
+    job.log(f"Summed {len(inputs)} stats, total count {total.weight:g}, avg like/frame {mean:g}")
+    job.log(f"Total count of stats is {total.occupancy.sum():g}")
+    job.log(f"Written stats to {output}")
 
 
 def estimate(job: Job, mdl: str, acc: str, output: str) -> None:
     rule = updates.ml_rule(job, updates.flags(job.update_flags))
     limits = {"floor": job.transition_floor, "min_count": job.transition_min_count}
-    model, stats = _update(job, mdl, acc, rule, **limits)
-    _write_updated(job, output, _mix(job, model, stats.occupancy), stats)
+    model, occupancy = _update(job, mdl, acc, rule, limits)
+    _write_updated(job, output, _Updated(_mix(job, model, occupancy), occupancy))
 
 
 def estimate_map(job: Job, mdl: str, acc: str, output: str) -> None:
     rule = updates.map_rule(job, updates.flags(job.update_flags))
-    _write_updated(job, output, *_update(job, mdl, acc, rule, tau=job.transition_tau))
+    _write_updated(job, output, _update(job, mdl, acc, rule, {"tau": job.transition_tau}))
 
 
 def mixup(job: Job, mdl: str, occs: str, output: str) -> None:
     model = read(mdl, read_mdl)
     if job.mix_up or job.mix_down:
         model = _mix(job, model, read(occs, Reader.vector))
-    write(output, model, job.binary)
-    job.log(f"Written model to {output}")
+    _write_model(job, output, model)
 
 
 def _update(
-    job: Job, mdl: str, acc: str, rule: UpdateRule, **settings: Any
-) -> tuple[AmDiagGmm, AmStats]:
-    model, stats, parts = (
-        read(mdl, read_mdl),
-        read(acc, read_am_stats),
-        updates.flags(job.update_flags),
-    )
-    stats.gaussians._require(parts)
-    transitions, counts = _transitions(model), stats.transition_counts
+    job: Job, mdl: str, acc: str, rule: UpdateRule, transition_rule: dict[str, Any]
+) -> _Updated:
+    parts = updates.flags(job.update_flags)
+    model = read(mdl, read_mdl)
+    floor = updates.variance_floor(job, parts)
+    stats = read(acc, lambda reader: to_am_stats(read_am_sums(reader), floor))
+    updates.require(stats.gaussians, parts)
+    transitions = _transitions(model)
     if "t" in parts:
-        old = transitions.log_probs
-        transitions = transitions.update(counts, share_for_pdfs=job.share_for_pdfs, **settings)
-        gain = counts @ (transitions.log_probs - old) / (counts.sum() or 1)
-        job.log(
-            f"Transition model update: Overall {gain:g} log-like improvement per frame "
-            f"over {counts.sum():g} frames."
+        transitions = _update_transitions(
+            job, transitions, stats.transition_counts, transition_rule
         )
-    if (width := stats.gaussians._native.shape[1]) != model.n_features and rule.prior is None:
-        job.log(f"The model's dimension changes to the accumulator's, {width}", "WARNING")
-        zeros = np.zeros((model.n_gaussians, width))
-        model = AmDiagGmm._from_pooled(model.sizes, model.gaussians.weights, zeros, zeros + 1)
+    if stats.n_features != model.n_features and rule.prior is None:
+        job.warn(f"The model's dimension changes to the accumulator's, {stats.n_features}")
+        zeros = np.zeros((model.n_gaussians, stats.n_features))
+        model = AmDiagGmm.from_pooled(model.sizes, model.gaussians.weights, zeros, zeros + 1)
+
     updated, repairs = model.update(stats, rule)
-    updates.report(job, model.gaussians, updated.gaussians, stats.gaussians, repairs)
-    job.log(f"GMM update: Overall avg like per frame = {_per_frame(stats)}")
-    return updated.with_transitions(transitions), stats
+    updates.report(job, stats.gaussians, repairs)
+    frames = stats.occupancy.sum()
+    gain = per_frame(model.objective_gain(updated, stats, repairs), frames)
+    mean = per_frame(stats.log_likelihood, stats.weight)
+    job.log(
+        f"GMM update: Overall {gain:g} objective function improvement per frame "
+        f"over {frames:g} frames"
+    )
+    job.log(f"GMM update: Overall avg like per frame = {mean:g} over {stats.weight:g} frames.")
+    return _Updated(updated.with_transitions(transitions), stats.occupancy)
+
+
+def _update_transitions(
+    job: Job, before: TransitionModel, counts: Doubles, rule: dict[str, Any]
+) -> TransitionModel:
+    after = before.update(counts, share_for_pdfs=job.share_for_pdfs, **rule)
+    gain = per_frame(float(counts @ (after.log_probs - before.log_probs)), counts.sum())
+    job.log(
+        f"Transition model update: Overall {gain:g} log-like improvement per frame "
+        f"over {counts.sum():g} frames."
+    )
+    return after
 
 
 def _mix(job: Job, model: AmDiagGmm, occupancy: ArrayLike) -> AmDiagGmm:
     rule = {"power": job.power, "min_count": job.min_count}
     settings = f"power = {job.power:g} and min_count = {job.min_count:g}"
     if job.mix_down:
-        before, model = model.n_gaussians, model.mix_down(job.mix_down, occupancy, **rule)
+        before = model.n_gaussians
+        model = model.mix_down(job.mix_down, occupancy, **rule)
         job.log(
             f"Merged {model.n_pdfs} states with target = {job.mix_down}, {settings}, "
             f"merged from {before} to {model.n_gaussians}"
@@ -162,10 +202,7 @@ def _mix(job: Job, model: AmDiagGmm, occupancy: ArrayLike) -> AmDiagGmm:
         # The size as the seed keeps each pass of a recipe from splitting in the same directions.
         model = model.mix_up(job.mix_up, occupancy, perturb=job.perturb_factor, seed=before, **rule)
         if model.n_gaussians < job.mix_up:
-            job.log(
-                f"Could not split up to {job.mix_up} due to min-count = {job.min_count:g}",
-                "WARNING",
-            )
+            job.warn(f"Could not split up to {job.mix_up} due to min-count = {job.min_count:g}")
         job.log(
             f"Split {model.n_pdfs} states with target = {job.mix_up}, {settings}, "
             f"split #Gauss from {before} to {model.n_gaussians}"
@@ -173,8 +210,7 @@ def _mix(job: Job, model: AmDiagGmm, occupancy: ArrayLike) -> AmDiagGmm:
     return model
 
 
-def _write_updated(job: Job, output: str, model: AmDiagGmm, stats: AmStats) -> None:
+def _write_updated(job: Job, output: str, updated: _Updated) -> None:
     if job.write_occs:
-        write(job.write_occs, Occupancies(stats.occupancy), binary=False)
-    write(output, model, job.binary)
-    job.log(f"Written model to {output}")
+        write(job.write_occs, Occupancies(updated.occupancy), binary=False)
+    _write_model(job, output, updated.model)

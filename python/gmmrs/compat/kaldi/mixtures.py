@@ -1,18 +1,28 @@
 """The programs that train, copy and describe one mixture, diagonal or full."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 import gmmrs
 
-from ..._base.arrays import as_count
-from ...formats.kaldi.values import GSELECT, VECTOR
-from ...io.kaldi.accumulators import read_stats
+from ..._base.arrays import Floats, as_count
+from ...formats.kaldi.mixtures import read_sums
+from ...formats.kaldi.values import POSTERIOR
+from ...io.kaldi.accumulators import to_stats, to_sums
 from ...io.kaldi.models import read_gmm
 from ...models.gmm import DiagGmm, FullGmm
-from ...training.sources import open_source
+from ...models.stats import Stats
 from . import updates
-from .files import Features, Frames, read, write, write_sum
-from .job import Job
+from .features import BATCH_BYTES, Features, Frames, Table, as_ragged
+from .files import read, read_total, write
+from .job import Job, per_frame
+
+# Each batch pays for statistics of its own, which for a full model can be a hundred megabytes.
+_FULL_BATCH_BYTES = 32 << 20
+# Kaldi's least number of frames for each starting Gaussian, and how far it moves split halves.
+_FRAMES_TO_START = 10
+_GROWTH_PERTURB = 0.1
 
 
 def read_mixture(job: Job, name: str) -> DiagGmm | FullGmm:
@@ -21,74 +31,148 @@ def read_mixture(job: Job, name: str) -> DiagGmm | FullGmm:
 
 def info(job: Job, model: str) -> None:
     gmm = read_mixture(job, model)
-    print(f"number of gaussians {gmm.n_components}\nfeature dimension {gmm.n_features}")
+    print(f"number of gaussians {gmm.n_components}")
+    print(f"feature dimension {gmm.n_features}")
 
 
 def copy(job: Job, model: str, output: str) -> None:
-    write(output, read_mixture(job, model), job.binary)
-    job.log(f"Written model to {output}")
+    _write_model(job, output, read_mixture(job, model))
 
 
 def convert(job: Job, model: str, output: str) -> None:
     gmm = read_mixture(job, model)
-    write(output, gmm.to_diag() if job.full else gmm.to_full(), job.binary)
-    job.log(f"Written model to {output}")
+    _write_model(job, output, gmm.to_diag() if job.full else gmm.to_full())
 
 
-def accumulate(job: Job, model: str, feats: str, output: str) -> int:
-    gmm, parts = read_mixture(job, model), updates.accumulated(job.update_flags)
-    sides = {"gselect": (job.gselect, GSELECT), "weights": (job.weights, VECTOR)}
-    features = Features(job, feats, gmm.n_features, **sides)  # type: ignore[arg-type]
-
-    def of_batch(frames: Frames) -> gmmrs.Stats:
-        return gmm.accumulate(frames.rows, frames.sides.get("weights"), selection=frames.selection)
-
-    total = sum((stats for _, stats in features.map(of_batch)), gmmrs.Stats.empty(gmm))
-    write(output, total._with_parts(parts), job.binary)
-    mean = total.log_likelihood / (total.weight or 1)
-    job.log(f"Overall likelihood per frame = {mean:g} over {total.weight:g} (weighted) frames.")
-    return features.finish()
-
-
-def sum_accs(job: Job, output: str, *inputs: str) -> None:
-    write_sum(job, output, inputs, read_stats)
-
-
-def estimate(job: Job, model: str, acc: str, output: str) -> None:
-    before, stats, parts = (
-        read_mixture(job, model),
-        read(acc, read_stats),
-        updates.flags(job.update_flags),
-    )
-    stats._require(parts)
-    gmm, repairs = updates.ml_rule(job, parts).apply(before, stats)
-    updates.report(job, before, gmm, stats, repairs)
-    if job.full and 0 < job.mix_up < gmm.n_components:
-        job.log(f"Cannot split from {gmm.n_components} to {job.mix_up} components", "WARNING")
-    elif job.mix_up:
-        gmm = gmm.split(job.mix_up, job.perturb_factor)
+def _write_model(job: Job, output: str, gmm: DiagGmm | FullGmm) -> None:
     write(output, gmm, job.binary)
     job.log(f"Written model to {output}")
 
 
+def accumulate(job: Job, model: str, feats: str, output: str) -> int:
+    parts = updates.accumulated(job.update_flags)
+    gmm = read_mixture(job, model)
+    batch_bytes = _FULL_BATCH_BYTES if job.full else BATCH_BYTES
+    features = Features(job, feats, gmm.n_features, batch_bytes=batch_bytes)
+    total = Stats.empty(gmm)
+
+    def add(frames: Frames) -> None:
+        nonlocal total
+        weights = frames.sides.get("weights")
+        total += gmm.accumulate(frames.rows, weights, selection=frames.selection)
+
+    features.each(add)
+    write(output, to_sums(total, parts), job.binary)
+    mean = per_frame(total.log_likelihood, total.weight)
+    job.log(f"Done {features.done} files; {features.skipped} with errors.")
+    job.log(f"Overall likelihood per frame = {mean:g} over {total.weight:g} (weighted) frames.")
+    job.log(f"Written accs to {output}")
+    return features.status
+
+
+def accumulate_posteriors(job: Job, posteriors: str, size: str, feats: str, output: str) -> int:
+    parts = updates.accumulated(job.update_flags)
+    if not size.isdecimal() or not int(size):
+        raise ValueError(f"the number of Gaussians must be a positive integer, not {size!r}")
+    sides = {"posterior": Table(posteriors, POSTERIOR)}
+    features = Features(job, feats, None, sides, batch_bytes=_FULL_BATCH_BYTES, leader="posterior")
+    anchor: FullGmm | None = None
+    total: Stats | None = None
+
+    def add(frames: Frames) -> None:
+        nonlocal anchor, total
+        anchor = anchor or _anchor(frames.rows, int(size))
+        lists = frames.sides["posterior"]
+        weights = frames.sides.get("weights")
+        stats = Stats.from_posteriors(anchor, frames.rows, as_ragged(lists), lists.weights, weights)
+        total = stats if total is None else total + stats
+
+    features.each(add)
+    job.log(f"Done {features.done} files; {features.skipped} with errors.")
+    if total is None:
+        job.warn("No frames give the statistics a dimension, so none are written")
+        return 1
+    write(output, to_sums(total, parts), job.binary)
+    job.log(f"Written accs to {output}")
+    return 0
+
+
+def _anchor(rows: Floats, size: int) -> FullGmm:
+    """A model that only gives statistics their shape, and a centre that spares them an offset."""
+    centre = np.nan_to_num(rows[:1], posinf=0, neginf=0)
+    one = DiagGmm([1], centre, np.ones_like(centre))
+    return one.split(size, perturb=0).to_full()
+
+
+def sum_accs(job: Job, output: str, *inputs: str) -> None:
+    write(output, read_total(inputs, read_sums), job.binary)
+    job.log(f"Written stats to {output}")
+
+
+def estimate(job: Job, model: str, acc: str, output: str) -> None:
+    parts = updates.flags(job.update_flags)
+    before = read_mixture(job, model)
+    floor = updates.variance_floor(job, parts)
+    stats = read(acc, lambda reader: to_stats(read_sums(reader), floor))
+    updates.require(stats, parts)
+    gmm, repairs = updates.ml_rule(job, parts).apply(before, stats)
+    updates.report(job, stats, repairs)
+    frames = stats.occupancy.sum()
+    gain = per_frame(_objective_gain(before, gmm, stats, repairs.removed), frames)
+    job.log(f"Overall objective function improvement is {gain:g} per frame over {frames:g} frames.")
+    if job.full and 0 < job.mix_up < gmm.n_components:
+        job.warn(f"Cannot split from {gmm.n_components} to {job.mix_up} components")
+    elif job.mix_up:
+        gmm = gmm.split(job.mix_up, job.perturb_factor)
+    _write_model(job, output, gmm)
+
+
+def _objective_gain(
+    before: DiagGmm | FullGmm, after: DiagGmm | FullGmm, stats: Stats, removed: Sequence[int]
+) -> float:
+    """The rise of Σ n g + F·b − ½ S·P, over the components that remain."""
+    kept = np.delete(np.arange(before.n_components), list(removed))
+    moments = [stats.occupancy, stats.first, -0.5 * stats.second]
+    gain = 0.0
+    for moment, new, old in zip(moments, _natural(after), _natural(before), strict=True):
+        # A zero weight's gconst is -inf, but has no occupancy.
+        with np.errstate(invalid="ignore"):
+            gain += np.nansum(moment[kept] * (new - old[kept]))
+    return gain
+
+
+def _natural(gmm: DiagGmm | FullGmm) -> list[Floats]:
+    if isinstance(gmm, FullGmm):
+        return [gmm.gconsts, gmm.means_invcovars, gmm.inv_covars]
+    return [gmm.gconsts, gmm.means_invvars, gmm.inv_vars]
+
+
 def initialise(job: Job, feats: str, output: str) -> None:
+    from ...training.sources import open_source
+
     gmmrs.set_num_threads(min(as_count(job.num_threads, "--num-threads"), gmmrs.get_num_threads()))
-    final, passes = as_count(job.num_gauss, "--num-gauss"), as_count(job.num_iters, "--num-iters")
+    final = as_count(job.num_gauss, "--num-gauss")
+    passes = as_count(job.num_iters, "--num-iters")
     first = job.num_gauss_init if 0 < job.num_gauss_init <= final else final
-    seed, source = job.srand % 2**32, open_source(gmmrs.Dataset(feats, allow_commands=True))
+    seed = job.srand % 2**32
+    source = open_source(gmmrs.Dataset(feats, allow_commands=True))
     x = source.sample(as_count(job.num_frames, "--num-frames"), seed).rows
-    if len(x) < 10 * first:
-        raise ValueError(f"{len(x)} frames are too few to start {first} Gaussians; each needs 10")
-    whole = gmmrs.Trainer(1, max_iter=1, tol=0, variance_floor=job.min_variance or None).fit(x)
+    if len(x) < _FRAMES_TO_START * first:
+        raise ValueError(
+            f"{len(x)} frames are too few to start {first} Gaussians; each needs {_FRAMES_TO_START}"
+        )
+
+    rule = updates.ml_rule(job)
     means = np.random.default_rng(seed).choice(x, first, replace=False)
-    gmm = DiagGmm(np.full(first, 1 / first), means, np.repeat(whole.variances, first, axis=0))
+    variances = np.maximum(x.var(axis=0, dtype=float), job.min_variance)
+    gmm = DiagGmm(np.full(first, 1 / first), means, np.tile(variances, (first, 1)))
     for done in range(1, passes + 1):
         stats = gmm.accumulate(x)
         mean = stats.log_likelihood / stats.weight
         job.log(f"Likelihood per frame on iteration {done - 1} was {mean:g} over {len(x)} frames.")
-        gmm = updates.ml_rule(job).apply(gmm, stats)[0]
+        gmm, _ = rule.apply(gmm, stats)
         # The model reaches its size halfway, and components that were removed are replaced.
         size = min(final, first + (final - first) * done // max(passes // 2, 1))
-        gmm = gmm.split(size, 0.1, seed << 24 | done)
+        gmm = gmm.split(size, _GROWTH_PERTURB, seed << 24 | done)
     write(output, gmm, job.binary)
     job.log(f"Wrote model to {output}")

@@ -2,10 +2,28 @@
 
 import math
 from collections.abc import Mapping
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 _BOOLEANS = {"": True, "true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 _STANDARD = {"help": False, "verbose": 0, "print-args": True, "config": ""}
+
+# The options that name a file or a table, with their roles.
+_FILE_OPTIONS = {
+    "config": "config",
+    "gselect": "gselect",
+    "weights": "weights",
+    "write_likes": "likes-out",
+    "write_occs": "occs-out",
+}
+
+
+class Role(NamedTuple):
+    """A file or a table, and what it is to the program."""
+
+    name: str
+    holds: str
+    is_output: bool
 
 
 class Program(NamedTuple):
@@ -21,6 +39,13 @@ class Program(NamedTuple):
         least = len(self.operands.split())
         return count == least or (count > least and self.operands.endswith("..."))
 
+    def roles(self, operands: list[str], options: Mapping[str, Any]) -> list[Role]:
+        labels = self.operands.split()
+        labels += labels[-1:] * (len(operands) - len(labels))
+        named = list(zip(operands, labels, strict=True))
+        named += [(options[key], label) for key, label in _FILE_OPTIONS.items() if options.get(key)]
+        return [Role(name, label.split("-")[0], label.endswith("-out")) for name, label in named]
+
 
 def usage(name: str, program: Program) -> str:
     options = {**program.options, **_STANDARD}
@@ -31,10 +56,10 @@ def usage(name: str, program: Program) -> str:
 
 def parse(program: Program, arguments: list[str]) -> tuple[dict[str, Any], list[str]]:
     """Every option's value, under a name with underscores, and the operands."""
-    count = next(
-        (i for i, word in enumerate(arguments) if word[:2] != "--" or word == "--"), len(arguments)
-    )
-    words, operands = arguments[:count], arguments[count + (arguments[count:][:1] == ["--"]) :]
+    words = list(takewhile(lambda word: word.startswith("--") and word != "--", arguments))
+    operands = arguments[len(words) :]
+    if operands[:1] == ["--"]:
+        del operands[0]
     defaults = {**program.options, **_STANDARD}
     given = [_setting(word, defaults) for word in words]
     files = [value for name, value in given if name == "config" and value]
@@ -50,7 +75,8 @@ def _read_config(path: str) -> list[str]:
 
 def _setting(word: str, defaults: Mapping[str, Any]) -> tuple[str, Any]:
     name, equals, text = word[2:].partition("=")
-    name, text = name.strip().lower().replace("_", "-"), text.strip()
+    name = name.strip().lower().replace("_", "-")
+    text = text.strip()
     if not word.startswith("--") or name not in defaults:
         raise ValueError(f"Invalid option {word}; --help lists the options")
     kind = type(defaults[name])

@@ -1,9 +1,8 @@
 """Kaldi's update options as an `UpdateRule`, and the log lines that go with an update."""
 
-import numpy as np
+import math
 
-from ...io.kaldi.models import natural
-from ...models.gmm import DiagGmm, FullGmm
+from ...io.kaldi.accumulators import MIN_VARIANCE
 from ...models.history import Repairs
 from ...models.stats import Stats
 from ...models.update import Prior, UpdateRule
@@ -19,6 +18,19 @@ def flags(letters: str) -> str:
 def accumulated(letters: str) -> str:
     """The parts that an accumulator with these flags holds."""
     return flags(letters + ("wm" if "v" in letters else "w"))
+
+
+def require(stats: Stats, parts: str) -> None:
+    if missing := "".join(letter for letter in parts if letter not in stats.parts):
+        raise ValueError(
+            f"cannot update {missing!r}: the accumulator's flags are {stats.parts!r}; "
+            "see --update-flags"
+        )
+
+
+def variance_floor(job: Job, parts: str) -> float:
+    """The variance below which an accumulator's rounding cannot change the update."""
+    return getattr(job, "min_variance", MIN_VARIANCE) if "v" in parts else math.inf
 
 
 def ml_rule(job: Job, parts: str = "wmv") -> UpdateRule:
@@ -42,25 +54,11 @@ def map_rule(job: Job, parts: str) -> UpdateRule:
     )
 
 
-def report(
-    job: Job, before: DiagGmm | FullGmm, after: DiagGmm | FullGmm, stats: Stats, repairs: Repairs
-) -> None:
-    count, total = before.n_components, stats.occupancy.sum()
+def report(job: Job, stats: Stats, repairs: Repairs) -> None:
+    removed = set(repairs.removed)
     for k in repairs.starved:
-        action = "removing" if k in repairs.removed else "not updating"
-        job.log(
-            f"Too little data - {action} Gaussian {k} (occupancy {stats.occupancy[k]:g})", "WARNING"
-        )
+        action = "removing" if k in removed else "not updating"
+        job.warn(f"Too little data - {action} Gaussian {k} (occupancy {stats.occupancy[k]:g})")
     floored = f"{sum(repairs.floored.values())} variance elements floored"
-    job.log(f"{floored} in {len(repairs.floored)} Gaussians, out of {count}")
-    job.log(f"Removed {len(repairs.removed)} Gaussians due to low counts")
-    kept = np.delete(np.arange(count), repairs.removed)
-    moments = [stats.occupancy[kept], stats.first[kept], -0.5 * stats.second[kept]]
-    with np.errstate(invalid="ignore"):
-        pairs = zip(moments, natural(after), natural(before), strict=True)
-        # A zero weight's gconst is -inf, but has no occupancy.
-        gain = sum(np.nansum(moment * (new - old[kept])) for moment, new, old in pairs)
-    job.log(
-        f"GMM update: Overall {gain / (total or 1):g} objective function improvement per frame "
-        f"over {total:g} frames"
-    )
+    job.log(f"{floored} in {len(repairs.floored)} Gaussians, out of {len(stats.occupancy)}")
+    job.log(f"Removed {len(removed)} Gaussians due to low counts")

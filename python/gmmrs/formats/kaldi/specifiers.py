@@ -14,6 +14,11 @@ class Specifier(NamedTuple):
     options: frozenset[str]
     name: str
 
+    @property
+    def outputs(self) -> list[str]:
+        """The archive that is written, and then its index if it has one."""
+        return self.name.split(",", 1) if {"ark", "scp"} <= self.options else [self.name]
+
 
 def is_specifier(text: str) -> bool:
     """Whether `text` names a Kaldi table rather than a file."""

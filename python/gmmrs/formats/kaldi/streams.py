@@ -10,11 +10,16 @@ from typing import BinaryIO, cast
 
 from ..._base.atomic import replacing
 from .reader import Reader
+from .specifiers import is_specifier
 
-_OFFSET = re.compile(r"(.+):([0-9]+)")
+_OFFSET = re.compile(r"(.+):([0-9]{1,18})")
 _PIPE_BYTES = 1 << 20
 # How a command ends, itself or under a shell, when its reader hangs up: SIGPIPE is 13.
 _HUNG_UP = (-13, 128 + 13)
+
+
+class CommandError(OSError):
+    """The shell command in a name has failed."""
 
 
 def is_file(name: str) -> bool:
@@ -25,6 +30,14 @@ def is_file(name: str) -> bool:
 def split_offset(name: str) -> tuple[str, int]:
     match = _OFFSET.fullmatch(name)
     return (match[1], int(match[2])) if match else (name, 0)
+
+
+def file_of(name: str) -> str | None:
+    """The file that a name stands for: "-" for a standard stream, and None for a command."""
+    name = name.strip()
+    if name in ("", "-"):
+        return "-"
+    return split_offset(name)[0] if is_file(name) else None
 
 
 @contextmanager
@@ -51,9 +64,13 @@ def open_input(name: str, *, allow_commands: bool = False) -> Iterator[Reader]:
 
 
 @contextmanager
-def open_output(name: str, *, allow_commands: bool = False) -> Iterator[BinaryIO]:
-    """Opens a name for writing. A file is replaced only if the block ends without an error."""
+def open_output(
+    name: str, *, allow_commands: bool = False, in_place: bool = False
+) -> Iterator[BinaryIO]:
+    """Opens a name for writing.
 
+    A file is replaced only if the block ends without an error, unless it is written `in_place`.
+    """
     name = name.strip()
     if name in ("", "-"):
         with open(sys.stdout.fileno(), "wb", buffering=1 << 16, closefd=False) as stream:
@@ -64,10 +81,10 @@ def open_output(name: str, *, allow_commands: bool = False) -> Iterator[BinaryIO
         with _pipe(name, allow_commands, reading=False) as pipe:
             yield pipe
             pipe.flush()
-    elif re.match(r"(ark|scp)(,\w+)*:", name):
+    elif is_specifier(name):
         raise ValueError(f"'{name}' names a table, but a file name is needed here")
     else:
-        with replacing(name, sync=False) as file:
+        with open(name, "wb") if in_place else replacing(name, sync=False) as file:
             yield file
 
 
@@ -118,6 +135,6 @@ def _abandon(process: subprocess.Popen[bytes], pipe: BinaryIO) -> int | None:
         return None
 
 
-def _failure(name: str, status: int) -> OSError:
+def _failure(name: str, status: int) -> CommandError:
     how = f"exit status {status}" if status > 0 else signal.strsignal(-status)
-    return OSError(f"the command '{name}' failed ({how})")
+    return CommandError(f"the command '{name}' failed ({how})")

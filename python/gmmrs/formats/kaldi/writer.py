@@ -1,16 +1,22 @@
 """Writes the items that `reader` reads."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, pairwise
 from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .reader import BINARY_HEADER, CELL, Floats
+from ..._base.arrays import Floats
+from .reader import as_bytes
 
 #: Enough digits to restore a float32 or a float64 exactly. Kaldi's seven are not.
 DIGITS = {4: "%.9g ", 8: "%.17g "}
+
+# A four-byte number in a binary file, behind the byte that gives its size.
+_CELL = np.dtype([("size", "u1"), ("value", "<i4")])
+_INTEGER = struct.Struct("<bi")
 
 
 class Writer:
@@ -22,10 +28,10 @@ class Writer:
 
     def header(self) -> None:
         if self.binary:
-            self.write(BINARY_HEADER)
+            self.write(b"\0B")
 
     def text(self, text: str) -> None:
-        self.write(text.encode(errors="surrogateescape"))
+        self.write(as_bytes(text))
 
     def token(self, token: str) -> None:
         self.text(token + " ")
@@ -35,16 +41,16 @@ class Writer:
             self.write(b"\n")
 
     def line(self, token: str) -> None:
-        """A token that ends a line of text."""
-        self.text(token + (" " if self.binary else " \n"))
+        self.write(self.encode_line(token))
 
     def integer(self, value: int) -> None:
-        self.write(struct.pack("<bi", 4, value) if self.binary else b"%d " % value)
+        self.write(self.encode_integer(value))
 
     def integers(self, values: Sequence[int] | NDArray[np.integer[Any]]) -> None:
         if self.binary:
-            cells = np.empty(len(values), CELL)
-            cells["size"], cells["value"] = 4, values
+            cells = np.empty(len(values), _CELL)
+            cells["size"] = 4
+            cells["value"] = values
             self.write(cells.view(np.uint8).data)
         else:
             self.text("%d " * len(values) % tuple(np.asarray(values).tolist()))
@@ -54,51 +60,70 @@ class Writer:
         self.integer(np.size(values))
         self.write(np.asarray(values, "<i4").tobytes())
 
-    def flags(self, value: int) -> None:
-        self.write(struct.pack("<BH", 0xFE, value) if self.binary else b"%d " % value)
-
     def number(self, value: float, double: bool = False) -> None:
         array = stored([value], double)
-        if self.binary:
-            self.write(bytes([array.itemsize]) + array.tobytes())
-        else:
-            self.text(_digits(array))
+        self.write(bytes([array.itemsize]) + array.tobytes() if self.binary else _digits(array))
 
     def vector(self, values: ArrayLike, double: bool = False) -> None:
-        array = stored(values, double)
-        if self.binary:
-            self._raw(b"V", array.shape, array)
-        else:
-            self.text(f" [ {_digits(array)}]\n")
+        self._array(stored(values, double))
 
     def matrix(self, values: ArrayLike, double: bool = False) -> None:
-        array = stored(values, double)
-        if self.binary:
-            # Kaldi's reader insists that an empty matrix has neither rows nor columns.
-            self._raw(b"M", array.shape if array.size else (0, 0), array)
-        elif array.size:
-            self.text(" [" + "".join(f"\n  {_digits(row)}" for row in array) + "]\n")
-        else:
-            self.text(" [ ]\n")
+        self._array(stored(values, double))
 
-    def symmetric(self, matrices: Floats, double: bool = False) -> None:
-        """The lower triangle of each of a stack of matrices."""
+    def _array(self, array: Floats) -> None:
+        if self.binary:
+            self.write(_binary_head(array))
+            self.write(array.reshape(-1).view(np.uint8).data)
+        else:
+            self.write(_as_text(array))
+
+    def interleave(self, *fields: Iterable[bytes]) -> None:
+        """Writes records, each of the next piece of every field, until one field runs out."""
+        for pieces in zip(*fields, strict=False):
+            self.write(b"".join(pieces))
+
+    def encode_line(self, token: str) -> bytes:
+        """A token that ends a line of text."""
+        return as_bytes(token) + (b" " if self.binary else b" \n")
+
+    def encode_integer(self, value: int) -> bytes:
+        return _INTEGER.pack(4, value) if self.binary else b"%d " % value
+
+    def encode_flags(self, value: int) -> bytes:
+        return struct.pack("<BH", 0xFE, value) if self.binary else b"%d " % value
+
+    def encode_parts(self, token: str, array: Floats, sizes: Sequence[int]) -> Iterator[bytes]:
+        """`token` and a part of `array`, for consecutive parts of these sizes.
+
+        A part of a stack of symmetric matrices is their lower triangles, one after another.
+        """
+        prefix = as_bytes(token + " ")
+        heads: dict[int, bytes] = {}
+        for start, stop in pairwise(accumulate(sizes, initial=0)):
+            part = array[start:stop]
+            if array.ndim == 3:
+                yield prefix + self._encode_triangles(part)
+            elif not self.binary:
+                yield prefix + _as_text(part)
+            else:
+                if len(part) not in heads:
+                    heads[len(part)] = prefix + _binary_head(part)
+                yield heads[len(part)] + part.tobytes()
+
+    def _encode_triangles(self, matrices: Floats) -> bytes:
         size = matrices.shape[-1]
         rows, columns = np.tril_indices(size)
-        for triangle in stored(matrices[:, rows, columns], double):
-            if self.binary:
-                self._raw(b"P", (size,), triangle)
-            else:
-                lines = np.split(triangle, np.cumsum(np.arange(1, size)))
-                self.text("[\n" + "\n".join(map(_digits, lines)) + "]\n")
-
-    def _raw(self, kind: bytes, sizes: tuple[int, ...], array: Floats) -> None:
-        width = b"F" if array.itemsize == 4 else b"D"
-        self.write(width + kind + b" " + b"".join(struct.pack("<bi", 4, size) for size in sizes))
-        self.write(array.reshape(-1).view(np.uint8).data)
+        triangles = matrices[:, rows, columns]
+        if self.binary:
+            head = _type_letter(matrices) + b"P " + self.encode_integer(size)
+            return b"".join(head + triangle.tobytes() for triangle in triangles)
+        row_starts = np.cumsum(np.arange(1, size))
+        lines = (b"\n".join(map(_digits, np.split(each, row_starts))) for each in triangles)
+        return b"".join(b"[\n%b]\n" % text for text in lines)
 
 
 def stored(values: ArrayLike, double: bool = False) -> Floats:
+    """`values` in the precision in which they are written."""
     dtype = np.dtype("<f8" if double else "<f4")
     if isinstance(values, np.ndarray) and values.dtype == dtype:
         return np.ascontiguousarray(values)
@@ -111,5 +136,23 @@ def stored(values: ArrayLike, double: bool = False) -> Floats:
         ) from None
 
 
-def _digits(values: Floats) -> str:
-    return DIGITS[values.itemsize] * len(values) % tuple(values.tolist())
+def _type_letter(array: Floats) -> bytes:
+    return b"F" if array.itemsize == 4 else b"D"
+
+
+def _binary_head(array: Floats) -> bytes:
+    if array.ndim == 1:
+        return _type_letter(array) + b"V " + _INTEGER.pack(4, len(array))
+    # Kaldi's reader insists that an empty matrix has neither rows nor columns.
+    rows, columns = array.shape if array.size else (0, 0)
+    return _type_letter(array) + b"M " + _INTEGER.pack(4, rows) + _INTEGER.pack(4, columns)
+
+
+def _as_text(array: Floats) -> bytes:
+    if array.ndim == 1 or not array.size:
+        return b" [ %b]\n" % _digits(array.ravel())
+    return b" [%b]\n" % b"".join(b"\n  " + _digits(row) for row in array)
+
+
+def _digits(values: Floats) -> bytes:
+    return (DIGITS[values.itemsize] * len(values) % tuple(values.tolist())).encode()

@@ -1,43 +1,45 @@
-"""Kaldi's `<DiagGMM>`, `<FullGMM>` and acoustic models, which hold natural parameters."""
+"""Kaldi's `<DiagGMM>`, `<FullGMM>` and acoustic models, which hold natural parameters.
 
-from collections.abc import Sequence
+They are written in float32, or in doubles where that would not give the model back. Kaldi reads
+either.
+"""
 
 import numpy as np
 
-from ...formats.kaldi.reader import Floats, Reader
+from ... import _core
+from ..._base.arrays import Doubles, Floats
+from ...formats.kaldi.mixtures import Parameters, read_parameters, read_pdf_count, write_parameters
+from ...formats.kaldi.reader import Reader
 from ...formats.kaldi.writer import Writer, stored
 from ...models.gmm import DiagGmm, FullGmm, Gmm, build
 from ...speech.acoustic import AmDiagGmm
 from .topology import read_transitions
 
-# For a diagonal and a full model: its name, and those of Σ⁻¹ μ and Σ⁻¹.
-_TOKENS = {
-    False: ("DiagGMM", "<MEANS_INVVARS>", "<INV_VARS>"),
-    True: ("FullGMM", "<MEANS_INVCOVARS>", "<INV_COVARS>"),
-}
+# How far a file may move a mean, in deviations, or a variance, as a share of itself.
+_TOLERANCE = 1e-3
 
 
 def read_gmm(reader: Reader, full: bool) -> DiagGmm | FullGmm:
-    weights, linear, precisions = (a.astype(np.float64) for a in _read_natural(reader, full))
+    parameters = read_parameters(reader, full)
+    linear = parameters.linear.astype(np.float64)
+    precisions = parameters.precisions.astype(np.float64)
     with np.errstate(all="ignore"):
         covariances = np.linalg.inv(precisions) if full else 1 / precisions
-        means = (covariances @ linear[:, :, None])[:, :, 0] if full else linear / precisions
-    return Gmm._wrap(build("full" if full else "diag", None, weights, means, covariances))
+        means = _times(covariances, linear) if full else linear / precisions
+    structure = "full" if full else "diag"
+    return Gmm._wrap(build(structure, None, parameters.weights, means, covariances))
 
 
 def read_pdfs(reader: Reader) -> AmDiagGmm:
     reader.expect("<DIMENSION>")
-    d = reader.count()
-    reader.expect("<NUMPDFS>")
-    pdfs = [_read_natural(reader, False) for _ in range(reader.count())]
-    if {linear.shape[1] for _, linear, _ in pdfs} != {d}:
-        raise reader.error(f"an acoustic model needs one or more pdfs, all of dimension {d}")
-    weights, linear, precisions = (
-        np.concatenate(a, dtype=np.float64) for a in zip(*pdfs, strict=True)
-    )
-    with np.errstate(all="ignore"):
-        parameters = weights, linear / precisions, 1 / precisions
-    return AmDiagGmm._from_pooled([len(pdf[0]) for pdf in pdfs], *parameters)
+    width = reader.count()
+    sizes, weights, linear, precisions = read_parameters(reader, False, read_pdf_count(reader))
+    if linear.shape[1] != width:
+        raise reader.error(f"the pdfs have dimension {linear.shape[1]}, not {width}")
+    dtype = np.result_type(linear, precisions)
+    matrices = [np.asarray(matrix, dtype) for matrix in (linear, precisions)]
+    native = _core.AmDiagGmm.from_natural(sizes, weights.astype(np.float64), *matrices)
+    return AmDiagGmm._wrap(native)
 
 
 def read_mdl(reader: Reader) -> AmDiagGmm:
@@ -45,52 +47,16 @@ def read_mdl(reader: Reader) -> AmDiagGmm:
     return read_pdfs(reader).with_transitions(transitions)
 
 
-def _read_natural(reader: Reader, full: bool) -> tuple[Floats, Floats, Floats]:
-    name, linear_token, precision_token = _TOKENS[full]
-    reader.expect(f"<{name}>", f"<{name}Begin>")
-    if reader.expect("<GCONSTS>", "<WEIGHTS>") == "<GCONSTS>":
-        reader.vector()
-        reader.expect("<WEIGHTS>")
-    weights = reader.vector()
-    reader.expect(linear_token)
-    linear = reader.matrix()
-    reader.expect(precision_token)
-    precisions = reader.symmetric(*linear.shape) if full else reader.matrix()
-    reader.expect(f"</{name}>", f"<{name}End>")
-    if not linear.size or len(weights) != len(linear) or precisions.shape[:2] != linear.shape:
-        raise reader.error("the mixture before here is empty, or its parts differ in size")
-    return weights, linear, precisions
-
-
-def natural(gmm: DiagGmm | FullGmm) -> tuple[Floats, Floats, Floats]:
-    """Each component's gconst, Σ⁻¹ μ and Σ⁻¹."""
-    if isinstance(gmm, FullGmm):
-        return gmm.gconsts, gmm.means_invcovars, gmm.inv_covars
-    return gmm.gconsts, gmm.means_invvars, gmm.inv_vars
-
-
-def write_gmm(writer: Writer, gmm: DiagGmm | FullGmm, sizes: Sequence[int] | None = None) -> None:
-    """Writes one mixture or, with `sizes`, consecutive parts of it as one mixture each."""
-    gconsts, linear, precisions = natural(gmm)
-    # Kaldi recomputes the gconsts, but cannot read the -inf of a zero weight from text.
-    gconsts = gconsts if writer.binary else np.maximum(gconsts, np.finfo(np.float32).min)
-    gconsts, weights, linear, precisions = map(stored, (gconsts, gmm.weights, linear, precisions))
-    full, end = isinstance(gmm, FullGmm), 0
-    if not (np.diagonal(precisions, 0, 1, 2) if full else precisions).all():
-        raise ValueError("a variance is too large for Kaldi's float32 format; rescale the features")
-    name, linear_token, precision_token = _TOKENS[full]
-    for size in sizes or [gmm.n_components]:
-        own = slice(end, end := end + size)
-        writer.line(f"<{name}>")
-        writer.token("<GCONSTS>")
-        writer.vector(gconsts[own])
-        writer.token("<WEIGHTS>")
-        writer.vector(weights[own])
-        writer.token(linear_token)
-        writer.matrix(linear[own])
-        writer.token(precision_token)
-        (writer.symmetric if full else writer.matrix)(precisions[own])
-        writer.line(f"</{name}>")
+def write_gmm(writer: Writer, gmm: DiagGmm | FullGmm) -> None:
+    if isinstance(gmm, DiagGmm):
+        _write_diagonal(writer, AmDiagGmm([gmm]))
+        return
+    exact = [gmm.gconsts, gmm.weights, gmm.means_invcovars, gmm.inv_covars]
+    gconsts, weights, linear, precisions = map(stored, exact)
+    _check_range(linear, np.diagonal(precisions, axis1=1, axis2=2))
+    if not _is_faithful(gmm, linear, precisions):
+        gconsts, weights, linear, precisions = exact
+    write_parameters(writer, Parameters([len(weights)], weights, linear, precisions), gconsts)
 
 
 def write_pdfs(writer: Writer, model: AmDiagGmm) -> None:
@@ -98,4 +64,41 @@ def write_pdfs(writer: Writer, model: AmDiagGmm) -> None:
     writer.integer(model.n_features)
     writer.token("<NUMPDFS>")
     writer.integer(model.n_pdfs)
-    write_gmm(writer, model.gaussians, model.sizes.tolist())
+    _write_diagonal(writer, model)
+
+
+def _write_diagonal(writer: Writer, model: AmDiagGmm) -> None:
+    natural = model._native.natural(double=False, tolerance=_TOLERANCE)
+    if not natural["faithful"]:
+        _check_range(natural["linear"], natural["precisions"])
+        natural = model._native.natural(double=True, tolerance=_TOLERANCE)
+    linear = natural["linear"].reshape(-1, model.n_features)
+    precisions = natural["precisions"].reshape(-1, model.n_features)
+    parameters = Parameters(model.sizes.tolist(), natural["weights"], linear, precisions)
+    write_parameters(writer, parameters, natural["gconsts"])
+
+
+def _check_range(linear: Floats, inverse_variances: Floats) -> None:
+    """Kaldi turns what it reads into float32, so doubles give digits but no more range."""
+    in_range = np.isfinite(inverse_variances) & (inverse_variances > 0) & np.isfinite(linear)
+    if not in_range.all():
+        raise ValueError(
+            "a mean or a variance is too large or too small for Kaldi's float32 format; "
+            "rescale the features"
+        )
+
+
+def _is_faithful(gmm: FullGmm, linear: Floats, precisions: Floats) -> bool:
+    """Whether rounded parameters give the model back, to first order."""
+    # A mean moves by Σ times its residual.
+    residuals = linear - _times(precisions, gmm.means)
+    squared_moves = np.sum(residuals * _times(gmm.covariances, residuals), axis=1)
+    # The eigenvalues of this are the relative changes of the precision along its axes.
+    changes = gmm.covariances @ precisions - np.eye(gmm.n_features)
+    squared_changes = np.einsum("kij,kji->k", changes, changes)
+    return bool(max(squared_moves.max(), squared_changes.max()) <= _TOLERANCE**2)
+
+
+def _times(matrices: Floats, vectors: Floats) -> Doubles:
+    products: Doubles = np.matmul(matrices, vectors[:, :, None], dtype=np.float64)
+    return products[:, :, 0]

@@ -28,7 +28,7 @@ def read_transitions(reader: Reader) -> TransitionModel:
 def _read_binary_topology(reader: Reader) -> list[Entry]:
     reader.int_list()
     phones: dict[int, list[int]] = {}
-    for phone, entry in enumerate(reader.int_list().tolist()):
+    for phone, entry in enumerate(reader.int_list()):
         phones.setdefault(entry, []).append(phone)
     count = reader.integer()
     two_classes = count == -1

@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 
 use super::AmDiagGmm;
 use crate::model::check_size;
-use crate::{Layout, Result, ensure, random_stream};
+use crate::{Gmm, Layout, Result, ensure, random_stream};
 
 /// Kaldi's rule: Gaussians in proportion to occupancy^power, each with more than `min_count`.
 #[derive(Clone, Copy)]
@@ -15,33 +15,43 @@ pub struct PowerRule {
     pub min_count: f64,
 }
 
+/// A pdf's claim to one more Gaussian. The strongest is the greatest, and then the first pdf's.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Claim {
+    /// The bits of a float that is not negative, which sort as the float does.
+    strength: u64,
+    pdf: Reverse<usize>,
+}
+
 impl AmDiagGmm {
     /// The number of Gaussians that the rule gives each pdf.
     pub fn targets(&self, rule: PowerRule, occupancies: &[f64]) -> Result<Vec<usize>> {
-        let (PowerRule { total, power, min_count }, count) = (rule, self.pdfs.len());
-        ensure!(
-            occupancies.len() == count,
-            "there are {} occupancies for {count} pdfs",
-            occupancies.len()
-        );
+        let PowerRule { total, power, min_count } = rule;
+        let count = self.n_pdfs();
         let usable = |value: &f64| (0.0..f64::INFINITY).contains(value);
+        let found = occupancies.len();
+        ensure!(found == count, "there are {found} occupancies for {count} pdfs");
         ensure!(occupancies.iter().all(usable), "occupancies must be finite and not negative");
         ensure!(
-            [power, min_count].iter().all(usable),
+            usable(&power) && usable(&min_count),
             "power and min_count must be finite and not negative"
         );
         check_size(Layout::Diagonal, total, self.n_features())?;
-        // The bits of claims, which are not negative, sort as the claims do.
+
         let claim = |pdf: usize, has: usize| {
-            ((occupancies[pdf].abs().powf(power) / has as f64).to_bits(), Reverse(pdf))
+            let strength = occupancies[pdf].abs().powf(power) / has as f64;
+            Claim { strength: strength.to_bits(), pdf: Reverse(pdf) }
         };
-        let mut open: BinaryHeap<_> = (0..count).map(|pdf| claim(pdf, 1)).collect();
-        let (mut targets, mut given) = (vec![1; count], count);
+        let mut open: BinaryHeap<Claim> = (0..count).map(|pdf| claim(pdf, 1)).collect();
+        let mut targets = vec![1; count];
+        let mut given = count;
         while given < total
-            && let Some((_, Reverse(pdf))) = open.pop()
+            && let Some(Claim { pdf: Reverse(pdf), .. }) = open.pop()
         {
-            if (targets[pdf] + 1) as f64 * min_count < occupancies[pdf] {
-                (targets[pdf], given) = (targets[pdf] + 1, given + 1);
+            let frames_needed = (targets[pdf] + 1) as f64 * min_count;
+            if frames_needed < occupancies[pdf] {
+                targets[pdf] += 1;
+                given += 1;
                 open.push(claim(pdf, targets[pdf]));
             }
         }
@@ -50,16 +60,29 @@ impl AmDiagGmm {
 
     /// Splits each pdf that is below its target.
     pub fn split(&self, targets: &[usize], perturb: f64, seed: u64) -> Result<Self> {
-        Self::from_fn(self.pdfs.len(), self.building_cycles(), |index| match &self.pdfs[index] {
-            pdf if pdf.n_components() >= targets[index] => Ok(pdf.clone()),
-            pdf => pdf.split(targets[index], perturb, &mut random_stream(seed, index)),
+        self.resize(targets, usize::max, |index, pdf, size| {
+            pdf.split(size, perturb, &mut random_stream(seed, index))
         })
     }
 
     /// Merges each pdf that is above its target.
     pub fn merge(&self, targets: &[usize]) -> Result<Self> {
-        Self::from_fn(self.pdfs.len(), self.building_cycles(), |index| {
-            self.pdfs[index].merge(targets[index].min(self.pdfs[index].n_components()))
-        })
+        self.resize(targets, usize::min, |_, pdf, size| pdf.merge(size))
+    }
+
+    /// Has `change` bring each pdf to the size that `choose` picks from its own and its target.
+    fn resize(
+        &self,
+        targets: &[usize],
+        choose: fn(usize, usize) -> usize,
+        change: impl Fn(usize, &Gmm, usize) -> Result<Gmm> + Sync,
+    ) -> Result<Self> {
+        let size_of = |index: usize| choose(self.span(index).len(), targets[index]);
+        let resize_pdf = |index: usize, pdf: Gmm| {
+            let size = size_of(index);
+            let pdf = if size == pdf.n_components() { pdf } else { change(index, &pdf, size)? };
+            Ok((pdf, ()))
+        };
+        self.map_pdfs((0..self.n_pdfs()).map(size_of).sum(), resize_pdf, drop)
     }
 }

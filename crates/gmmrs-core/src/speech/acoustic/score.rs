@@ -24,7 +24,7 @@ impl AmDiagGmm {
     /// The log-likelihood of each row under each pdf: (N, pdfs).
     pub fn log_likelihood<O: Real>(&self, rows: Rows, out: &mut [O]) -> Result<()> {
         rows.check_shape(self.n_features())?;
-        let (count, width, groups) = (rows.count(), self.pdfs.len(), self.groups()?);
+        let (count, width, groups) = (rows.count(), self.n_pdfs(), self.groups()?);
         assert_eq!(out.len(), count * width);
         let chunk = (count / 16).next_multiple_of(STRIP).clamp(STRIP, MOST_CHUNK_ROWS);
         let chunks = cut(0..count, chunk).zip(out.chunks_mut(chunk * width));
@@ -44,13 +44,15 @@ impl AmDiagGmm {
     fn groups(&self) -> Result<&Vec<Group>> {
         self.groups.get_or_try_init(|| {
             let mut starts = vec![0];
-            for pdf in 1..self.pdfs.len() {
-                if self.offsets[pdf] - self.offsets[starts[starts.len() - 1]] >= GROUP_GAUSSIANS {
+            for pdf in 1..self.n_pdfs() {
+                if self.pool.offsets[pdf] - self.pool.offsets[starts[starts.len() - 1]]
+                    >= GROUP_GAUSSIANS
+                {
                     starts.push(pdf);
                 }
             }
             let group = |index: usize| {
-                let pdfs = starts[index]..starts.get(index + 1).copied().unwrap_or(self.pdfs.len());
+                let pdfs = starts[index]..starts.get(index + 1).copied().unwrap_or(self.n_pdfs());
                 Ok(Group { pooled: self.pooled(pdfs.clone())?, pdfs })
             };
             parallel::map(starts.len(), 40 * self.n_gaussians() * self.n_features(), group)
@@ -67,7 +69,7 @@ impl AmDiagGmm {
         out: &mut [O],
     ) -> Result<()> {
         let (width, own, first) =
-            (self.pdfs.len(), group.pdfs.len(), self.offsets[group.pdfs.start]);
+            (self.n_pdfs(), group.pdfs.len(), self.pool.offsets[group.pdfs.start]);
         let mut scorer = Scorer::<T>::new(group.pooled.gaussians(), rows);
         let mut table = zeros::<T>(group.pooled.n_components() * STRIP);
         let (table, mut by_row) = (table.as_chunks_mut().0, vec![O::zero(); own * STRIP]);
@@ -75,7 +77,8 @@ impl AmDiagGmm {
             scorer.score_strip(strip.clone(), None, table)?;
             // Each total overwrites a score that has been used.
             for (slot, pdf) in group.pdfs.clone().enumerate() {
-                let scores = &table[self.offsets[pdf] - first..self.offsets[pdf + 1] - first];
+                let scores =
+                    &table[self.pool.offsets[pdf] - first..self.pool.offsets[pdf + 1] - first];
                 table[slot] = match scores {
                     [only] => *only,
                     _ => {
