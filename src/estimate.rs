@@ -96,6 +96,7 @@ impl RuleArg {
                 remove: self.remove_starved,
                 lift_weights: self.lift_weights,
             },
+            ..UpdateRule::default()
         })
     }
 }
@@ -104,19 +105,16 @@ impl RuleArg {
 #[derive(FromPyObject, IntoPyObject)]
 #[pyo3(from_item_all)]
 pub struct Repairs {
-    starved: Vec<usize>,
-    removed: Vec<usize>,
-    floored: Vec<(usize, usize)>,
+    pub starved: Vec<usize>,
+    pub removed: Vec<usize>,
+    pub floored: Vec<(usize, usize)>,
+    pub shrunk: Vec<(usize, f64)>,
+    pub reseeded: usize,
 }
 
 pub fn repairs(report: Report) -> Repairs {
-    Repairs { starved: report.starved, removed: report.removed, floored: report.floored }
-}
-
-impl From<Repairs> for Report {
-    fn from(repairs: Repairs) -> Self {
-        Self { starved: repairs.starved, removed: repairs.removed, floored: repairs.floored }
-    }
+    let Report { starved, removed, floored, shrunk, .. } = report;
+    Repairs { starved, removed, floored, shrunk, reseeded: 0 }
 }
 
 #[pyfunction]

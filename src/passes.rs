@@ -1,13 +1,15 @@
 //! The rows that the EM loop reads: an array, or a Python object that makes each pass.
 
 use gmmrs_core::stats::Totals;
-use gmmrs_core::train::{Sample, Source};
+use gmmrs_core::train::{Census, Passes, Source};
 use gmmrs_core::{Gmm, OwnedData, Result, Stats};
+use numpy::PyArray1;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use crate::bridge::{DataArg, Object, carry};
 use crate::model::PyGmm;
+use crate::sources::PyCensus;
 use crate::stats::{PyStats, PyTotals};
 
 /// Rows that only Python can reach: a `gmmrs._core.Callbacks`.
@@ -22,11 +24,7 @@ impl Callbacks {
     }
 }
 
-impl Source for Callbacks {
-    fn n_features(&self) -> usize {
-        self.n_features
-    }
-
+impl Passes for Callbacks {
     fn accumulate(&self, model: &Gmm) -> Result<Stats> {
         self.call(|object| {
             let stats = object.call_method1("accumulate", (PyGmm(model.clone()),))?;
@@ -40,9 +38,21 @@ impl Source for Callbacks {
             Ok(totals.cast::<PyTotals>()?.get().0)
         })
     }
+}
 
-    fn sample(&self, size: usize, seed: u64) -> Result<Sample<'_>> {
-        self.call(|object| copied(object.call_method1("sample", (size, seed))?)).map(Sample::Drawn)
+impl Source for Callbacks {
+    fn n_features(&self) -> usize {
+        self.n_features
+    }
+
+    fn census(&self) -> Result<Census> {
+        self.call(|object| Ok(object.call_method0("census")?.cast::<PyCensus>()?.get().0))
+    }
+
+    fn rows_at(&self, places: &[f64]) -> Result<OwnedData> {
+        self.call(|object| {
+            copied(object.call_method1("rows_at", (PyArray1::from_slice(object.py(), places),))?)
+        })
     }
 
     fn least_likely(&self, model: &Gmm, limit: f64, n: usize) -> Result<OwnedData> {
@@ -51,8 +61,11 @@ impl Source for Callbacks {
         })
     }
 
-    fn n_rows(&self) -> Result<usize> {
-        self.call(|object| object.getattr("n_weighted")?.extract())
+    fn classification_log_likelihood(&self, model: &Gmm) -> Result<f64> {
+        let model = PyGmm(model.clone());
+        self.call(|object| {
+            object.call_method1("classification_log_likelihood", (model,))?.extract()
+        })
     }
 }
 
@@ -62,17 +75,30 @@ fn copied(data: Object) -> PyResult<OwnedData> {
     Ok(data.select(&(0..data.rows.count()).collect::<Vec<_>>()))
 }
 
-/// Calls `job` with rows in memory, given as a (rows, weights) pair, or with [`Callbacks`].
-pub fn with_source<R>(
-    object: &Object,
-    job: impl FnOnce(&(dyn Source + Sync)) -> PyResult<R>,
-) -> PyResult<R> {
-    if object.is_instance_of::<PyTuple>() {
-        return job(&object.extract::<DataArg>()?.view()?);
+/// Rows in memory, given as a `Data`, or else an object for [`Callbacks`].
+pub struct SourceArg<'py> {
+    object: Object<'py>,
+    in_memory: Option<DataArg<'py>>,
+}
+
+impl<'py> FromPyObject<'_, 'py> for SourceArg<'py> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let in_memory = object.is_instance_of::<PyTuple>().then(|| object.extract()).transpose()?;
+        Ok(Self { object: object.to_owned(), in_memory })
     }
-    let parts = 1 + usize::from(object.getattr("is_complex")?.is_truthy()?);
-    job(&Callbacks {
-        n_features: parts * object.getattr("n_features")?.extract::<usize>()?,
-        object: object.clone().unbind(),
-    })
+}
+
+impl SourceArg<'_> {
+    pub fn open(&self) -> PyResult<Box<dyn Source + '_>> {
+        if let Some(data) = &self.in_memory {
+            return Ok(Box::new(data.view()?));
+        }
+        let parts = 1 + usize::from(self.object.getattr("is_complex")?.is_truthy()?);
+        Ok(Box::new(Callbacks {
+            n_features: parts * self.object.getattr("n_features")?.extract::<usize>()?,
+            object: self.object.clone().unbind(),
+        }))
+    }
 }

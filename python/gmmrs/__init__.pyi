@@ -15,6 +15,7 @@ from .models.complex import ComplexGmm as ComplexGmm
 from .models.gmm import DiagGmm as DiagGmm
 from .models.gmm import FullGmm as FullGmm
 from .models.gmm import Gmm as Gmm
+from .models.history import Candidate as Candidate
 from .models.history import History as History
 from .models.history import Repairs as Repairs
 from .models.stats import Stats as Stats
@@ -42,4 +43,5 @@ from .speech.verification import utterance_stats as utterance_stats
 from .training.codebook import Codebook as Codebook
 from .training.codebook import lbg as lbg
 from .training.online import OnlineState as OnlineState
+from .training.reservoir import Reservoir as Reservoir
 from .training.trainer import Trainer as Trainer

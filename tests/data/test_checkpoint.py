@@ -17,7 +17,7 @@ X = oracle.random_gmm(0, 4, 3, spread=4).sample(5000, 0)
     "settings", [{"n_components": 4}, {"n_components": range(2, 5), "restarts": 2}]
 )
 def test_a_fit_that_keeps_failing_ends_like_one_left_alone(settings, tmp_path):
-    settings, seen = {**settings, "tol": 1e-4}, []
+    settings, seen = {**settings, "tol": 1e-9}, []
 
     def fail_often(gmm):
         seen.append(gmm)

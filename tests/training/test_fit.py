@@ -36,11 +36,12 @@ def test_plain_em_with_a_callback_and_validation_rows():
 
     history = Trainer(init=start, tol=0, callback=callback).fit(ROWS, valid=ROWS[:99]).history
     assert history.n_iter == 3 and not history.converged
-    for i, gmm in enumerate([start, *seen[:2]]):
+    assert history.start_log_likelihood == pytest.approx(oracle.log_likelihood(start, ROWS).mean())
+    for i, (before, gmm) in enumerate(zip([start, *seen], seen, strict=False)):
         scores = oracle.log_likelihood(gmm, ROWS)
         assert history.log_likelihood[i] == pytest.approx(scores.mean())
         assert history.valid_log_likelihood[i] == pytest.approx(scores[:99].mean())
-        assert_allclose(seen[i].means, oracle.em_step(gmm, ROWS)[1], 0, 1e-8)
+        assert_allclose(gmm.means, oracle.em_step(before, ROWS)[1], 0, 1e-8)
 
 
 def test_restarts_keep_the_best():

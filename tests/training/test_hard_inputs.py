@@ -54,7 +54,10 @@ def assert_recovered(gmm, x, z, columns=slice(None)):
     np.testing.assert_allclose(gmm.weights[order], weights, atol=1e-3)
     errors = gmm.means[order][:, columns] - [c.mean(0) for c in clusters]
     assert np.abs(errors / np.sqrt(spreads)).max() < 0.02
-    np.testing.assert_allclose(gmm.variances[order][:, columns], spreads, 0.02)
+    for k, cluster, spread in zip(order, clusters, spreads, strict=True):
+        # Shrinkage may move the variances of a cluster with few rows, by less than 10 rows could.
+        tolerance = max(0.02, 10 / len(cluster))
+        np.testing.assert_allclose(gmm.variances[k, columns], spread, tolerance)
 
 
 TRANSFORMS = {

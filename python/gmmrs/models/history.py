@@ -20,6 +20,10 @@ class Repairs(NamedFields):
     removed: list[int] = field(default_factory=list)
     floored: dict[int, int] = field(default_factory=dict)
     """For each component that met a floor, in how many variances or eigenvalues."""
+    shrunk: dict[int, float] = field(default_factory=dict)
+    """For each component that was shrunk, the share of its covariance that is borrowed."""
+    reseeded: int = 0
+    """How many components the fit moved elsewhere for having too few rows."""
 
     @classmethod
     def _from_fields(cls, fields: dict[str, Any]) -> Self:
@@ -29,11 +33,23 @@ class Repairs(NamedFields):
 
 @public
 @dataclass(frozen=True)
+class Candidate(NamedFields):
+    """One structure and size of a choice. Lower criteria are better."""
+
+    covariance: str
+    n_components: int
+    bic: float
+    icl: float | None = None
+    """Only if it was the criterion."""
+
+
+@public
+@dataclass(frozen=True)
 class History(NamedFields):
     """The course of a fit."""
 
     log_likelihood: list[float] = field(default_factory=list)
-    """The mean log-likelihood per row of the model that each iteration started from."""
+    """The mean log-likelihood per row after each iteration. The last is this model's."""
     valid_log_likelihood: list[float] = field(default_factory=list)
     """The same on the validation rows, if there were any."""
     converged: bool = False
@@ -43,7 +59,19 @@ class History(NamedFields):
     moves: int = 0
     """Split-and-merge moves that were kept."""
     bic: dict[int, float] = field(default_factory=dict)
-    """The BIC of each number of components, if a range was given."""
+    """The lowest BIC of each number of components, if there was a choice."""
+    candidates: list[Candidate] = field(default_factory=list)
+    """Every structure and size of that choice."""
+    start_log_likelihood: float | None = None
+    """The mean log-likelihood per row before the first iteration."""
+    restart: int = 0
+    """Which of the restarts this is."""
+    frozen: list[int] = field(default_factory=list)
+    """Components that kept their mean and covariance, which are then not counted as parameters."""
+    n_rows: float = 0.0
+    """How many rows the data counted for, given its weights."""
+    n_distinct_rows: int | None = None
+    """How many of them differed, if they were so few that a sample showed it."""
     doubts: list[str] = field(default_factory=list)
     """What the fit warned of, apart from running out of iterations."""
 

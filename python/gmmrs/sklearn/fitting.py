@@ -10,7 +10,6 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from .. import _core
 from .._base.arrays import Data, as_data
 from .._base.errors import CollapseError
 from ..models.gmm import Gmm, build
@@ -42,6 +41,7 @@ class Resumed(NamedTuple):
 def make_trainer(estimator: Any, start: Gmm | None = None, **settings: Any) -> Trainer:
     """A trainer with the estimator's settings, of which `settings` override any."""
     given = {
+        "init": "kmeans++" if start is None else start,
         "max_iter": estimator.max_iter,
         "tol": _number(estimator.tol),
         "reg_covar": _number(estimator.reg_covar),
@@ -50,7 +50,6 @@ def make_trainer(estimator: Any, start: Gmm | None = None, **settings: Any) -> T
     return Trainer(
         estimator.n_components if start is None else None,
         estimator.covariance_type,
-        init="kmeans++" if start is None else start,
         progress=False,
         warn=False,
         **given,
@@ -66,11 +65,14 @@ def online_step(estimator: Any, online: OnlineState, rows: Any, weights: Any) ->
     if online.model is None and all(part is not None for part in _given_parts(estimator)):
         online = OnlineState(first_model(estimator, as_data(rows, weights), seed=0))
     settings = make_trainer(estimator).settings
-    return online._after(settings, lambda x, w: fit(estimator, x, w, None), rows, weights, 0.7)
+    return online._after(settings, lambda x, w: fit(estimator, x, w, None), rows, weights, None)
 
 
 def lower_bounds(gmm: Gmm) -> list[float]:
-    return history_of(gmm).log_likelihood
+    history = history_of(gmm)
+    if history.start_log_likelihood is None:
+        return history.log_likelihood
+    return [history.start_log_likelihood, *history.log_likelihood[:-1]]
 
 
 def best_fit(estimator: Any, data: Data, resumed: Resumed | None = None) -> Gmm:
@@ -105,7 +107,7 @@ def history_of(gmm: Gmm) -> History:
 
 
 def lower_bound(gmm: Gmm) -> float:
-    curve = history_of(gmm).log_likelihood
+    curve = lower_bounds(gmm)
     return curve[-1] if curve else -math.inf
 
 
@@ -150,20 +152,10 @@ def first_model(estimator: Any, data: Data, seed: int) -> Gmm | None:
     if any(part is None for part in given):
         # Covariances that are about to be replaced must not fail for want of a floor.
         floor = {} if given[2] is None else {"reg_covar": None}
-        trainer = make_trainer(estimator, seed=seed, max_iter=0, search=False, **floor)
-        drawn = (
-            trainer.fit(data.rows, data.weights)
-            if estimator.init_params == "kmeans"
-            else Gmm._wrap(
-                _core.rough_start(
-                    trainer.settings,
-                    trainer.settings.structure(None),
-                    seed,
-                    estimator.init_params,
-                    data,
-                )
-            )
-        )
+        names = {"kmeans": "kmeans++", "k-means++": "spread-rows", "random_from_data": "rows"}
+        init = names.get(estimator.init_params, "posteriors")
+        trainer = make_trainer(estimator, init=init, seed=seed, max_iter=0, search=False, **floor)
+        drawn = trainer.fit(data.rows, data.weights)
         pairs = zip(given, drawn._parameters, strict=True)
         given = [own if part is None else part for part, own in pairs]
     return Gmm._wrap(build(kind, None, *given))
@@ -181,13 +173,11 @@ class _Watcher:
 
     def _after_step(self, gmm: Gmm) -> bool:
         history, tol = history_of(gmm), _number(self.estimator.tol)
-        curve = [-math.inf, *self.earlier, *history.log_likelihood]
+        curve = [-math.inf, *self.earlier, *lower_bounds(gmm)]
         change = curve[-1] - curve[-2]
         self.estimator._print_verbose_msg_iter_end(history.n_iter, change)
         if tol is not None:
             self.converged = abs(change) < tol
-        elif self.earlier:
-            self.converged = _core.has_converged(curve[1:], gmm._native, totals(self.data)[1])
         return self.converged
 
 

@@ -3,6 +3,9 @@
 import os
 from pathlib import Path
 
+import numpy as np
+
+from .._base.arrays import Doubles
 from .._base.atomic import check_writable, replacing
 from .._base.errors import about
 from .._base.records import PathLike, Record
@@ -27,16 +30,19 @@ class Checkpoint:
             "column names": list(source.feature_names or ()),
             "held-out data": held_out and held_out.fingerprint(),
         }
+        self.momentum: Doubles = np.empty(0)
+        """The memory of the latest attempt's accelerator."""
         # An empty file, such as mktemp makes, holds nothing to lose.
         self.attempts = self._read() if os.path.exists(path) and os.path.getsize(path) else []
         """The latest model of each size and restart so far."""
 
-    def save(self, gmm: Gmm) -> None:
-        if gmm.history and gmm.history.n_iter > 1:
+    def save(self, gmm: Gmm, momentum: Doubles) -> None:
+        if self.attempts and gmm.history and gmm.history.n_iter > 1:
             self.attempts.pop()
         self.attempts.append(gmm)
         *earlier, (fields, arrays) = (attempt._to_record() for attempt in self.attempts)
         fields["checkpoint"] = {**self._fit, "earlier": [record.fields for record in earlier]}
+        arrays["momentum"] = momentum
         for index, record in enumerate(earlier):
             arrays |= {f"{index}/{name}": array for name, array in record.arrays.items()}
         with replacing(self._path) as file:
@@ -55,6 +61,7 @@ class Checkpoint:
                 Record(fields, {name: latest.arrays[f"{index}/{name}"] for name in Gmm._ARRAYS})
                 for index, fields in enumerate(saved["earlier"])
             ]
+            self.momentum = np.array(latest.arrays["momentum"])
             attempts = [Gmm._from_record(record) for record in [*records, latest]]
             # The limit on iterations may change, but only to one that the fit has not yet passed.
             if any(gmm.history and gmm.history.n_iter > self._max_iter for gmm in attempts):

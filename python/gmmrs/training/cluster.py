@@ -1,5 +1,6 @@
 """Dask: the rows stay with the workers, and only models and statistics travel."""
 
+import copy
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _core
-from .._base.arrays import Data, Indices
+from .._base.arrays import Data, Doubles, Indices
 from .._base.errors import rows_from
 from .._base.extras import require
 from ..data.batches import Batch, Input, enlarged
@@ -23,7 +24,7 @@ from ..data.frames import Picker, heading_of
 from ..data.memory import Matrix
 from ..models.gmm import Gmm
 from ..models.stats import Stats
-from .passes import Passes, PerRow, Source, join, lowest
+from .passes import Passes, PerRow, Source, join, lowest, where_labelled
 
 dask = require("dask", "dask")
 da = require("dask.array", "dask")
@@ -73,9 +74,6 @@ class ClusterSource(Source):
 
         self._weights = _shares(weights, "weights", self._counts)
         self._labels = _shares(labels, "labels", self._counts)
-        self._eligible: Sequence[int] = self._counts
-        if weights is not None:
-            self._eligible = dask.compute(*map(dask.delayed(np.count_nonzero), self._weights))
 
     def accumulate(self, model: _core.Gmm) -> _core.Stats:
         level = self._on_model(_accumulate, model)
@@ -89,12 +87,27 @@ class ClusterSource(Source):
         parts: list[_core.Totals] = dask.compute(*self._on_model(_totals, model))
         return reduce(_core.Totals.plus, parts)
 
-    def sample(self, size: int, seed: int) -> Data:
-        starts = np.cumsum([0, *self._eligible])
-        picks = _core.sample_rows(int(starts[-1]), size, seed)
-        parts = np.split(picks, np.searchsorted(picks, starts[1:-1]))
-        own = [part - start for part, start in zip(parts, starts, strict=False)]
-        return join(list(dask.compute(*self._tasks(_take, own))))
+    def classification_log_likelihood(self, model: _core.Gmm) -> float:
+        return float(sum(dask.compute(*self._on_model(_classification_log_likelihood, model))))
+
+    def census(self) -> _core.Census:
+        return reduce(_core.Census.plus, self._censuses())
+
+    def rows_at(self, places: Doubles) -> Data:
+        weights = np.array([census.weight for census in self._censuses()])
+        starts = np.cumsum(weights) - weights
+        # Rounding must not leave a place to a partition whose rows have no weight.
+        holders = np.flatnonzero(weights)
+        owners = holders[np.searchsorted(starts[holders], places, "right") - 1]
+        own = [places[owners == part] - start for part, start in enumerate(starts)]
+        return join(list(dask.compute(*self._tasks(_rows_at, own))))
+
+    def labelled(self, labels: Indices) -> Source:
+        partition = copy.copy(self)
+        partition._labels = _shares(labels, "labels", self._counts)
+        pairs = zip(self._weights, partition._labels, strict=True)
+        partition._weights = [dask.delayed(where_labelled)(*pair) for pair in pairs]
+        return partition
 
     def least_likely(self, model: _core.Gmm, limit: float, n: int) -> Data:
         parts = self._on_model(partial(_least_likely, limit=limit, n=n), model)
@@ -106,9 +119,13 @@ class ClusterSource(Source):
         parts = dask.compute(*self._tasks(_fingerprint, [None] * len(self._parts)))
         return hashlib.sha256("".join(parts).encode()).hexdigest()
 
-    @property
-    def n_weighted(self) -> int:
-        return sum(self._eligible)
+    def _censuses(self) -> Sequence[_core.Census]:
+        starts = accumulate(self._counts[:-1], initial=0)
+        each = zip(self._counts, self._weights, starts, strict=True)
+        censuses: Sequence[_core.Census] = dask.compute(
+            *(dask.delayed(_census)(*own) for own in each)
+        )
+        return censuses
 
     def _on_model(self, work: Callable[[Passes, Gmm], Any], model: _core.Gmm) -> list[Any]:
         return self._tasks(work, [dask.delayed(Gmm._wrap(model))] * len(self._parts))
@@ -279,8 +296,17 @@ def _least_likely(passes: Passes, gmm: Gmm, limit: float, n: int) -> Data:
     return passes.least_likely(gmm._native, limit, n)
 
 
-def _take(passes: Passes, picks: Indices) -> Data:
-    return passes.take(picks)
+def _classification_log_likelihood(passes: Passes, gmm: Gmm) -> float:
+    return passes.classification_log_likelihood(gmm._native)
+
+
+def _census(n_rows: int, weights: Any, start: int) -> _core.Census:
+    with rows_from(start):
+        return _core.Census.of(n_rows, PerRow.of(weights).weights)
+
+
+def _rows_at(passes: Passes, places: Doubles) -> Data:
+    return passes.rows_at(places)
 
 
 def _fingerprint(passes: Passes, _: None) -> str:

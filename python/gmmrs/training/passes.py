@@ -1,5 +1,6 @@
 """A dataset as the EM loop sees it: rows that can be passed over any number of times."""
 
+import copy
 import itertools
 import weakref
 from collections.abc import Callable, Iterable, Iterator
@@ -23,6 +24,8 @@ MEMORY_BYTES = 96 << 20
 _SHORT_UTTERANCE_BYTES = 16 << 10
 # Rows that are not contiguous are copied in order to be hashed, this many values at a time.
 _HASHED_VALUES = 1 << 20
+# Up to here, a weight that is a whole number is a count.
+_LARGEST_COUNT = 2.0**53
 
 T = TypeVar("T")
 
@@ -84,16 +87,21 @@ class Passes:
         parts = self._each(lambda data, _: lowest(model, data, limit, n))
         return reduce(lambda found, more: lowest(model, join([found, more]), limit, n), parts)
 
-    def take(self, picks: Indices) -> Data:
-        """The rows at these rising positions among those whose weight is not zero."""
-        if self._per_row.weights is not None:
-            picks = np.flatnonzero(self._per_row.weights)[picks]
+    def classification_log_likelihood(self, model: _core.Gmm) -> float:
+        return sum(self._each(lambda data, _: _core.classification_log_likelihood(model, data)))
+
+    def census(self) -> _core.Census:
+        return _core.Census.of(self.n_rows, self._per_row.weights)
+
+    def rows_at(self, places: Doubles) -> Data:
+        """The row at each rising place, when the rows are laid end to end by their weights."""
+        picks = _core.rows_along(self._per_row.weights, as_doubles(places, "places", 1))
 
         def gather(data: Data, start: int) -> Data:
             low, high = np.searchsorted(picks, [start, start + len(data.rows)])
             return _take_checked(data, picks[low:high] - start)
 
-        return join(list(self._each(gather)))
+        return join(list(self._each(gather)))._replace(weights=None)
 
     def fingerprint(self) -> str:
         """A hash of every row and of all that comes with it, however they are cut into batches."""
@@ -156,7 +164,7 @@ class Source(Passes):
         if weights is None:
             return
         top = weights.max(initial=0.0)
-        if 0 < top < np.inf and not 1e-9 < top < 1e9:
+        if 0 < top < np.inf and not 1e-9 < top <= _LARGEST_COUNT:
             # A negative weight stays as it is, to be reported.
             scaled = np.where(weights > 0, np.ldexp(weights, -np.frexp(top)[1]), weights)
             self._per_row = self._per_row._replace(weights=scaled)
@@ -171,14 +179,21 @@ class Source(Passes):
         return nullcontext() if self._held is None else self._held.locating()
 
     def sample(self, size: int, seed: int) -> Data:
-        """The very rows that the core would draw from one array."""
-        return self.take(_core.sample_rows(self.n_weighted, size, seed))
+        """At most `size` rows, drawn in proportion to their weights."""
+        return self.rows_at(self.census().places(size, seed))
 
-    @property
-    def n_weighted(self) -> int:
-        """How many rows have a weight above zero."""
+    def labelled(self, labels: Indices) -> "Source":
+        """The rows that have a label, as a source in which the others have no weight."""
+        PerRow(labels=labels).check_count(self.n_rows)
         weights = self._per_row.weights
-        return self.n_rows if weights is None else int(np.count_nonzero(weights))
+        partition = copy.copy(self)
+        partition._per_row = PerRow(where_labelled(weights, labels), labels)
+        return partition
+
+
+def where_labelled(weights: Doubles | None, labels: Indices) -> Doubles:
+    """The weights, with zeros for the rows that have no label."""
+    return np.where(labels >= 0, 1.0 if weights is None else weights, 0.0)
 
 
 def _as_much_as_fits(batches: Iterator[Batch]) -> tuple[list[Batch], bool]:

@@ -6,29 +6,45 @@ import inspect
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, cast
+from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec, cast
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _core
-from .._base.arrays import as_seed
+from .._base.arrays import Data, Doubles, Indices, as_seed
 from .._base.errors import FitWarning
 from .._base.records import public, to_plain
 from ..data.dataset import DataLike
+from ..models.building import Structure
 from ..models.gmm import DiagGmm, FullGmm, Gmm
 from ..models.history import History
 from ..models.stats import Stats
 from .doubts import doubts, ran_out
-from .online import DECAY, OnlineState
+from .online import OnlineState
 from .passes import Source
-from .progress import with_bar
-from .settings import Settings
+from .progress import Progress, progress_bar
+from .settings import Settings, as_labels
 from .sources import open_source
 
 if TYPE_CHECKING:
     from .checkpoint import Checkpoint
 
 P = ParamSpec("P")
+
+
+class Job(NamedTuple):
+    """What is particular to one call of `fit`. The core reads it by name."""
+
+    structures: list[Structure]
+    seed: int
+    source: Data | Source
+    valid: Source | None
+    partition: Data | Source | None
+    saved: list[dict[str, Any]]
+    observer: Callable[[dict[str, Any]], bool | None] | None
+    saves_momentum: bool
+    progress: Progress | None
 
 
 def _with_arguments_of(
@@ -51,16 +67,23 @@ class Trainer:
     `reg_covar`.
 
     Args:
-        n_components: K, or a range from which BIC chooses. By default, that of an `init` model.
-        covariance: "diag", "spherical", "tied" or "full". By default "diag", or the model's.
+        n_components: K, or a range to choose from. By default, that of `init`.
+        covariance: "diag", "spherical", "tied", "full", or one of "EII" … "VVV". A list chooses
+            among its structures, and "auto" among all 14. By default "diag", or the model's.
         blocks: Block sizes, for block-diagonal ("full") or block-wise diagonal ("diag") models.
-        init: "kmeans++", "lbg", "split", "random", or a model to start from.
+        criterion: What chooses among sizes and structures: "bic" or "icl".
+        init: "kmeans++", "lbg", "split" or "random"; a model; or a label for each row. The starts
+            "spread-rows", "rows" and "posteriors" are scikit-learn's other three.
+        given: Weights, means or covariances that replace those of each start.
+        frozen: Components of the `init` model that keep their mean and covariance.
         max_iter: The most iterations over all the rows.
-        tol: A number asks for plain EM, until the mean log-likelihood changes by less than it.
+        tol: Stop when the mean log-likelihood changes by less than this. From a given model, a
+            number also asks for plain EM, step for step.
         seed: `None` gives a different fit each time.
         restarts: How many starts to fit. The most likely result is kept.
-        accelerate: Whether to take longer steps than EM does. By default, unless `tol` is given.
-        search: Whether to try split-and-merge moves. By default, unless `tol` or a model is given.
+        accelerate: Whether to take longer steps than EM does. By default, unless EM is plain.
+        search: Whether to try several starts, and split-and-merge moves. By default, unless `init`
+            is a model or labels.
         resume: Whether to go on from the `history` of the `init` model. Its iterations then count
             towards `max_iter`, and the stopping rule sees them.
         callback: Gets the model, with its `history`, after each iteration. True stops the fit.
@@ -79,16 +102,33 @@ class Trainer:
         self.online = OnlineState(self.settings.start)
 
     def fit(
-        self, data: DataLike, weights: ArrayLike | None = None, valid: DataLike | None = None
+        self,
+        data: DataLike,
+        weights: ArrayLike | None = None,
+        valid: DataLike | None = None,
+        *,
+        labels: ArrayLike | None = None,
     ) -> DiagGmm | FullGmm:
-        """Fits a model to the rows of `data`, following its likelihood on `valid` if given."""
+        """Fits a model to the rows of `data`.
+
+        Args:
+            weights: One for each row. Whole numbers are counts, and others give ratios alone.
+            valid: Rows whose likelihood `history` follows too.
+            labels: The component that each row is pinned to, or -1 where that is unknown.
+        """
         settings = self.settings
-        source = open_source(data, weights, like=settings.start)
+        known = None if labels is None else as_labels(labels, "labels")
+        if known is not None and known.max() < 0:
+            known = None
+        if known is not None:
+            settings = _with_room_for(settings, known)
+        source = open_source(data, weights, like=settings.start, labels=known)
         if settings.prior is None:
             source.moderate_weights()
         held_out = None if valid is None else open_source(valid, like=source)
+        partition = known if settings.partition is None else settings.partition
 
-        gmm = self._run(source, held_out)
+        gmm = _run(settings, source, held_out, partition)
         assert gmm.history is not None
         history = replace(gmm.history, doubts=list(doubts(settings, gmm, gmm.history)))
         if settings.warn:
@@ -97,9 +137,12 @@ class Trainer:
         return gmm.with_history(history)
 
     def partial_fit(
-        self, data: DataLike, weights: ArrayLike | None = None, *, decay: float = DECAY
+        self, data: DataLike, weights: ArrayLike | None = None, *, decay: float | None = None
     ) -> DiagGmm | FullGmm:
-        """One step of online EM: the model of this batch and of those that came before it."""
+        """One step of online EM: the model of this batch and of those that came before it.
+
+        Batch t takes a step of t ** -decay. By default that is 0.7, or 1 where the rows are sorted.
+        """
         self.online = self.online._after(self.settings, self.fit, data, weights, decay)
         return cast("DiagGmm | FullGmm", self.online.model)
 
@@ -114,61 +157,84 @@ class Trainer:
     def __repr__(self) -> str:
         sizes = self.settings.sizes
         shown = sizes[0] if len(sizes) == 1 else list(sizes)
-        covariance = self.settings.structure(self.settings.start).name
+        covariance = self.settings.covariance or self.settings.structures()[0].name
         return f"<Trainer n_components={shown}, covariance={covariance!r}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "settings": dict(vars(self.settings))}
+        return {**vars(self), "settings": self.settings.as_arguments()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "settings" not in state:
             state = _from_first_release(state)
         vars(self).update(state, settings=Settings(**state["settings"]))
 
-    def _run(self, source: Source, held_out: Source | None) -> DiagGmm | FullGmm:
-        """The core's fit, watched by the checkpoint, the progress bar and the callback."""
-        settings = self.settings
-        checkpoint = self._open_checkpoint(source, held_out)
 
-        def wrap(native: _core.Gmm, fields: dict[str, Any]) -> DiagGmm | FullGmm:
-            return Gmm._wrap(native, source.feature_names, History._from_fields(fields))
+def _with_room_for(settings: Settings, labels: Indices) -> Settings:
+    """The settings without the sizes that have no component for some label."""
+    highest = int(labels.max())
+    sizes = [k for k in settings.sizes if k > highest]
+    if not sizes:
+        raise ValueError(
+            f"row {labels.argmax()} has label {highest}, but the model has only "
+            f"{settings.sizes[-1]} components; labels count from 0"
+        )
+    if settings.search and not isinstance(settings.init, str):
+        raise ValueError("search would renumber the components that the labels name")
+    return replace(settings, n_components=sizes)
 
-        with with_bar(settings.callback, settings.progress) as callback, source.locating():
 
-            def observe(native: _core.Gmm, fields: dict[str, Any]) -> bool | None:
-                latest = wrap(native, fields)
-                if checkpoint:
-                    checkpoint.save(latest)
-                return callback(latest) if callback else None
-
-            native, fields = _core.fit(
-                settings,
-                structure=settings.structure(settings.start, source.is_complex),
-                seed=as_seed(settings.seed),
-                source=source.for_core(),
-                valid=held_out,
-                observer=observe if callback or checkpoint else None,
-                saved=self._saved(checkpoint),
-            )
-        return wrap(native, fields)
-
-    def _open_checkpoint(self, source: Source, held_out: Source | None) -> Checkpoint | None:
-        if self.settings.checkpoint is None:
-            return None
+def _run(
+    settings: Settings, source: Source, held_out: Source | None, labels: Indices | None
+) -> DiagGmm | FullGmm:
+    """The core's fit, watched by the checkpoint, the progress bar and the callback."""
+    checkpoint = None
+    if settings.checkpoint is not None:
         from .checkpoint import Checkpoint
 
-        return Checkpoint(self.settings.checkpoint, self.settings, source, held_out)
+        checkpoint = Checkpoint(settings.checkpoint, settings, source, held_out)
 
-    def _saved(self, checkpoint: Checkpoint | None) -> list[tuple[_core.Gmm, dict[str, Any]]]:
-        """How far earlier calls got with each size and restart."""
-        attempts = checkpoint.attempts if checkpoint else []
-        start = self.settings.start
-        if not attempts and self.settings.resume and start is not None:
-            native = start._native.with_structure(self.settings.structure(start))
-            # The rows may be new, so only a further step can show that the fit has converged.
-            history = replace(start.history or History(), converged=False)
-            return [(native, to_plain(history))]
-        return [(gmm._native, to_plain(gmm.history or History())) for gmm in attempts]
+    def wrap(fit: dict[str, Any]) -> DiagGmm | FullGmm:
+        history = History._from_fields({**fit["history"], "frozen": settings.frozen})
+        return Gmm._wrap(fit["model"], source.feature_names, history)
+
+    def observe(fit: dict[str, Any]) -> bool | None:
+        latest = wrap(fit)
+        if checkpoint:
+            checkpoint.save(latest, fit["momentum"])
+        return settings.callback(latest) if settings.callback else None
+
+    with progress_bar(settings.progress) as progress, source.locating():
+        job = Job(
+            structures=settings.structures(source.is_complex),
+            seed=as_seed(settings.seed),
+            source=source.for_core(),
+            valid=held_out,
+            partition=None if labels is None else source.labelled(labels).for_core(),
+            saved=_saved(settings, checkpoint),
+            observer=observe if settings.callback or checkpoint else None,
+            saves_momentum=checkpoint is not None,
+            progress=progress,
+        )
+        return wrap(_core.fit(settings, job))
+
+
+def _saved(settings: Settings, checkpoint: Checkpoint | None) -> list[dict[str, Any]]:
+    """How far earlier calls got with each attempt."""
+
+    def as_fit(native: _core.Gmm, history: History, momentum: Doubles) -> dict[str, Any]:
+        return {"model": native, "history": to_plain(history), "momentum": momentum}
+
+    at_rest = np.empty(0)
+    if checkpoint and checkpoint.attempts:
+        fits = [as_fit(g._native, g.history or History(), at_rest) for g in checkpoint.attempts]
+        fits[-1]["momentum"] = checkpoint.momentum
+        return fits
+    start = settings.start
+    if not settings.resume or start is None:
+        return []
+    # The rows may be new, so only a further step can show that the fit has converged.
+    history = replace(start.history or History(), converged=False, restart=0)
+    return [as_fit(start._native.with_structure(settings.structure(start)), history, at_rest)]
 
 
 def _from_first_release(state: dict[str, Any]) -> dict[str, Any]:

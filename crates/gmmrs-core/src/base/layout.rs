@@ -69,6 +69,16 @@ impl Layout {
         }
     }
 
+    /// Σ⁻¹ `vector`, for a covariance that is positive definite.
+    pub fn solve(self, covariance: &[f64], vector: &[f64]) -> Vec<f64> {
+        match self {
+            Self::Diagonal => {
+                vector.iter().zip(covariance).map(|(v, variance)| v / variance).collect()
+            }
+            Self::Full => linalg::solve(covariance, vector).unwrap_or_else(|| vector.to_vec()),
+        }
+    }
+
     /// The product of a lower triangular factor and a vector.
     pub fn apply_factor(self, factor: &[f64], vector: &[f64]) -> Vec<f64> {
         let d = vector.len();

@@ -1,7 +1,9 @@
 //! Dense float64 linear algebra on row-major `d` x `d` slices. The only user of `faer`.
 
 use faer::linalg::matmul::matmul;
+use faer::linalg::solvers::Solve;
 use faer::linalg::triangular_inverse::invert_lower_triangular;
+use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
 use faer::{Accum, MatMut, MatRef, Par, Side};
 use ndarray::{Array2, ArrayView2, CowArray, Ix2};
 
@@ -31,6 +33,54 @@ pub fn invert_lower(lower: &[f64], d: usize) -> Vec<f64> {
 pub fn eigen(matrix: &[f64], d: usize) -> Option<(Vec<f64>, Vec<f64>)> {
     let found = square(matrix, d).self_adjoint_eigen(Side::Lower).ok()?;
     Some((found.S().column_vector().iter().copied().collect(), by_rows(found.U().transpose())))
+}
+
+/// `matrix`⁻¹ `vector`, or `None` unless the matrix is positive definite.
+pub fn solve(matrix: &[f64], vector: &[f64]) -> Option<Vec<f64>> {
+    let d = vector.len();
+    let mut solution = vector.to_vec();
+    let factor = square(matrix, d).transpose().llt(Side::Lower).ok()?;
+    factor.solve_in_place(MatMut::from_column_major_slice_mut(&mut solution, d, 1));
+    Some(solution)
+}
+
+/// The eigenvalues of `base`⁻¹ `matrix` that are not zero, or `None` unless `base` is positive
+/// definite. `matrix` is positive semi-definite with a diagonal near 1, and a low rank saves time.
+pub fn relative_spectrum(matrix: &[f64], base: &[f64], d: usize) -> Option<Vec<f64>> {
+    let mut columns = pivoted_cholesky(matrix, d);
+    let rank = columns.len() / d;
+    let mut whitened = MatMut::from_column_major_slice_mut(&mut columns, d, rank);
+    let factor = square(base, d).transpose().llt(Side::Lower).ok()?;
+    solve_lower_triangular_in_place(factor.L(), whitened.as_mut(), Par::Seq);
+    let gram = whitened.as_ref().transpose() * whitened.as_ref();
+    let values = gram.self_adjoint_eigenvalues(Side::Lower).ok()?;
+    Some(values.into_iter().filter(|&value| value > 0.0).collect())
+}
+
+/// The columns, end to end, of an F with F Fᵀ = `matrix` and as few columns as its rank.
+fn pivoted_cholesky(matrix: &[f64], d: usize) -> Vec<f64> {
+    /// What is left of a diagonal near 1 is rounding below this, if the sums were in float32.
+    const NEGLIGIBLE: f64 = 1e-7;
+    let mut left: Vec<f64> = matrix.iter().step_by(d + 1).copied().collect();
+    let mut columns: Vec<f64> = Vec::new();
+    for _ in 0..d {
+        let pivot = (0..d).max_by(|&a, &b| left[a].total_cmp(&left[b])).expect("d is positive");
+        if left[pivot] <= NEGLIGIBLE {
+            break;
+        }
+        let done = columns.len();
+        columns.extend_from_slice(&matrix[pivot * d..][..d]);
+        let (earlier, column) = columns.split_at_mut(done);
+        for other in earlier.chunks_exact(d) {
+            add_scaled(column, -other[pivot], other);
+        }
+        let scale = left[pivot].sqrt().recip();
+        for (entry, left) in column.iter_mut().zip(&mut left) {
+            *entry *= scale;
+            *left -= *entry * *entry;
+        }
+    }
+    columns
 }
 
 /// The matrix product `left` `right`.

@@ -2,13 +2,17 @@
 
 use ndarray::Array2;
 
-use crate::model::{Component, CovarianceStep, FittedCovariances, raise_to};
-use crate::{Gmm, Layout, Result, Structure, ensure, linalg};
+use super::targets::Targets;
+use crate::linalg::{self, row};
+use crate::model::raise_to;
+use crate::{Layout, Result, Structure, ensure};
 
 /// The default floor, as a share of a column's smallest variance within a component.
 const RELATIVE_FLOOR: f64 = 1e-6;
-/// The least eigenvalue of a correlation matrix: below it, float64 scores lose their accuracy.
-const LEAST_CORRELATION_EIGENVALUE: f64 = 1e-8;
+/// Rounding leaves about this share of a mean's move behind, when float32 rows were summed.
+const RESIDUE_OF_A_MOVE: f64 = 1e-6;
+/// A constant column's standard deviation is at least so many roundings of its value.
+const LEAST_ROUNDINGS: f64 = 64.0;
 
 /// Absolute limits. If none of those for covariances is given, a relative floor applies.
 #[derive(Clone, Debug, Default)]
@@ -22,26 +26,19 @@ pub struct Floors {
     pub max_condition: Option<f64>,
     /// Added to every variance, like scikit-learn's `reg_covar`.
     pub ridge: Option<f64>,
-    /// The relative floor of each column, once a fit has settled it. A floor that moved from one
+    /// The relative floor of each column, once a fit has fixed it. A floor that moved from one
     /// step to the next could lower the likelihood.
     pub relative: Option<Vec<f64>>,
 }
 
 impl Floors {
     pub fn check(&self, k: usize, d: usize) -> Result<()> {
-        let variances = self.variance.iter().flatten().map(|&v| ("variance floor", Some(v)));
-        let others = [
-            ("weight floor", self.weight),
-            ("eigenvalue floor", self.eigenvalue),
-            ("reg_covar", self.ridge),
-        ];
-        for (name, value) in variances.chain(others) {
-            let value = value.unwrap_or(0.0);
-            ensure!(
-                (0.0..f64::INFINITY).contains(&value),
-                "the {name} must be finite and not negative, not {value}"
-            );
+        for &floor in self.variance.iter().flatten() {
+            check_floor("variance floor", Some(floor))?;
         }
+        check_floor("weight floor", self.weight)?;
+        check_floor("eigenvalue floor", self.eigenvalue)?;
+        check_floor("reg_covar", self.ridge)?;
         ensure!(
             self.max_condition.is_none_or(|limit| limit >= 1.0),
             "the largest condition number must be at least 1"
@@ -56,87 +53,44 @@ impl Floors {
         Ok(())
     }
 
-    /// Sets the relative floor from estimated components, if one is needed and not yet set.
-    ///
-    /// A column with no spread within any component falls back on the spread of the means, then
-    /// on their size, then on 1. Each component comes with its mean before the update, since what
-    /// rounding leaves of a long move is neither spread nor size.
-    pub(super) fn settle<'a>(
-        &mut self,
-        layout: Layout,
-        components: impl Iterator<Item = (&'a Component, &'a [f64])>,
-    ) {
-        if self.relative.is_some()
-            || self.variance.is_some()
-            || self.eigenvalue.or(self.ridge).is_some()
-        {
+    /// Sets the relative floor from the estimated components, if one is needed and not yet set.
+    pub(super) fn fix_relative(&mut self, layout: Layout, targets: &Targets, before: &Array2<f64>) {
+        let is_absolute = self.variance.is_some() || self.eigenvalue.or(self.ridge).is_some();
+        if is_absolute || self.relative.is_some() {
             return;
         }
-        let mut components = components.peekable();
-        let Some(d) = components.peek().map(|(component, _)| component.mean.len()) else { return };
-        let mut columns = vec![[f64::INFINITY, f64::INFINITY, f64::NEG_INFINITY, 0.0]; d];
-        for (Component { mean, covariance, .. }, before) in components {
-            for (j, variance) in layout.variances(covariance, d).enumerate() {
-                let [least, low, high, moved] = &mut columns[j];
-                *least = if variance > 0.0 { least.min(variance) } else { *least };
-                (*low, *high) = (low.min(mean[j]), high.max(mean[j]));
-                *moved = moved.max((mean[j] - before[j]).abs());
+        let d = targets.means.ncols();
+        let mut columns = vec![ColumnSpread::UNSEEN; d];
+        for k in (0..targets.evidence.len()).filter(|&k| targets.evidence[k] > 0.0) {
+            let variances = layout.variances(row(&targets.covariances, k), d);
+            let means = row(&targets.means, k).iter().zip(row(before, k));
+            for ((column, variance), (&mean, &before)) in
+                columns.iter_mut().zip(variances).zip(means)
+            {
+                column.observe(variance, mean, before);
             }
         }
-        let floor = |[least, low, high, moved]: [f64; 4]| {
-            let noise = 1e-6 * moved + 4.0 * f64::EPSILON * high.abs();
-            let square = |length: f64| if length.abs() > noise { length * length } else { 0.0 };
-            let scales = [least, square(0.5 * (high - low)), square(high)];
-            RELATIVE_FLOOR
-                * scales
-                    .into_iter()
-                    .find(|scale| (1e-300..f64::INFINITY).contains(scale))
-                    .unwrap_or(1.0)
-        };
-        self.relative = Some(columns.into_iter().map(floor).collect());
+        self.relative = Some(columns.iter().map(ColumnSpread::floor).collect());
     }
 
-    /// The covariances of the model's structure that are nearest to `targets`, within the limits.
-    pub fn fit(
-        &self,
-        model: &Gmm,
-        mut targets: Array2<f64>,
-        counts: &[f64],
-    ) -> Result<FittedCovariances> {
-        let (structure, layout, d) = (model.structure(), model.layout(), model.n_features());
-        let mut widened = vec![0; counts.len()];
-        let mut floor = self.relative.clone().unwrap_or_else(|| vec![0.0; d]);
-        if layout == Layout::Full {
-            for (k, widened) in widened.iter_mut().enumerate() {
-                *widened = self.widen(linalg::row_mut(&mut targets, k), d);
+    /// The floor of each column that is to hold in every direction.
+    pub(super) fn of_columns(&self, structure: &Structure, d: usize) -> Vec<f64> {
+        let mut floors = self.relative.clone().unwrap_or_else(|| vec![0.0; d]);
+        // For the other structures, `widen` applies the absolute limits as SPTK and Kaldi do.
+        if structure.layout() == Layout::Diagonal || matches!(structure, Structure::Shared(_)) {
+            for (j, floor) in floors.iter_mut().enumerate() {
+                *floor = floor.max(self.least_variance(j)).max(self.eigenvalue.unwrap_or(0.0));
             }
         }
-        if layout == Layout::Diagonal || matches!(structure, Structure::Shared(_)) {
-            for (j, least) in floor.iter_mut().enumerate() {
-                *least = least.max(self.least_variance(j)).max(self.eigenvalue.unwrap_or(0.0));
-            }
-        }
-        let least_correlation =
-            if self.ridge.is_none() { LEAST_CORRELATION_EIGENVALUE } else { 0.0 };
-        let step = CovarianceStep {
-            floor: Some(&floor),
-            least_correlation,
-            previous: Some(model.covariances()),
-            ..CovarianceStep::onto(structure)
-        };
-        let mut fitted = step.fit(targets, counts)?;
-        for (raised, widened) in fitted.raised.iter_mut().zip(widened) {
-            *raised += widened;
-        }
-        Ok(fitted)
+        floors
     }
 
     fn least_variance(&self, column: usize) -> f64 {
         self.variance.as_ref().map_or(0.0, |floors| floors[column % floors.len()])
     }
 
-    /// Applies SPTK's and Kaldi's limits to a full covariance, and counts the values raised.
-    fn widen(&self, covariance: &mut [f64], d: usize) -> usize {
+    /// Applies the absolute limits to a full covariance, and counts the values raised.
+    pub(super) fn widen(&self, covariance: &mut [f64], d: usize) -> usize {
         let mut raised = 0;
         for (j, variance) in Layout::Full.variances_mut(covariance, d).enumerate() {
             raised += usize::from(*variance < self.least_variance(j));
@@ -147,7 +101,10 @@ impl Floors {
             let values = linalg::eigen(covariance, d).map(|(values, _)| values).unwrap_or_default();
             floor = values.into_iter().fold(floor, |top, value| top.max(value.abs() / limit));
         }
-        raised + raise_to(Layout::Full, covariance, &vec![floor; d])
+        if floor > 0.0 {
+            raised += raise_to(Layout::Full, covariance, &vec![floor; d]);
+        }
+        raised
     }
 
     /// Rescales weights to sum to 1 while those below the floor rise to it and stay there.
@@ -155,9 +112,63 @@ impl Floors {
         // By default a starved component keeps just enough weight for a finite logarithm.
         let floor = self.weight.unwrap_or(f64::EPSILON);
         let total: f64 = weights.iter().sum();
-        weights.iter_mut().for_each(|weight| *weight = (*weight / total - floor).max(0.0));
-        let (excess, room): (f64, f64) = (weights.iter().sum(), 1.0 - floor * weights.len() as f64);
-        let scale = if excess > 0.0 { room / excess } else { 0.0 };
-        weights.iter_mut().for_each(|weight| *weight = floor + *weight * scale);
+        let excess = |weight: f64| (weight / total - floor).max(0.0);
+        let all_excess: f64 = weights.iter().map(|&weight| excess(weight)).sum();
+        let room = 1.0 - floor * weights.len() as f64;
+        let scale = if all_excess > 0.0 { room / all_excess } else { 0.0 };
+        for weight in weights {
+            *weight = floor + excess(*weight) * scale;
+        }
+    }
+}
+
+fn check_floor(name: &str, floor: Option<f64>) -> Result<()> {
+    let floor = floor.unwrap_or(0.0);
+    ensure!(
+        (0.0..f64::INFINITY).contains(&floor),
+        "the {name} must be finite and not negative, not {floor}"
+    );
+    Ok(())
+}
+
+/// What the components show of one column's scale.
+#[derive(Clone)]
+struct ColumnSpread {
+    least_variance: f64,
+    lowest_mean: f64,
+    highest_mean: f64,
+    longest_move: f64,
+}
+
+impl ColumnSpread {
+    const UNSEEN: Self = Self {
+        least_variance: f64::INFINITY,
+        lowest_mean: f64::INFINITY,
+        highest_mean: f64::NEG_INFINITY,
+        longest_move: 0.0,
+    };
+
+    fn observe(&mut self, variance: f64, mean: f64, mean_before: f64) {
+        if variance > 0.0 {
+            self.least_variance = self.least_variance.min(variance);
+        }
+        self.lowest_mean = self.lowest_mean.min(mean);
+        self.highest_mean = self.highest_mean.max(mean);
+        self.longest_move = self.longest_move.max((mean - mean_before).abs());
+    }
+
+    /// Relative to the spread within a component, or else to that of the means, or else to 1.
+    fn floor(&self) -> f64 {
+        let is_usable = |variance: f64| (1e-300..f64::INFINITY).contains(&variance);
+        if is_usable(self.least_variance) {
+            return RELATIVE_FLOOR * self.least_variance;
+        }
+        let rounding = LEAST_ROUNDINGS * f64::EPSILON * self.highest_mean.abs();
+        let half_range = 0.5 * (self.highest_mean - self.lowest_mean);
+        let noise = RESIDUE_OF_A_MOVE * self.longest_move + rounding;
+        if half_range > noise && is_usable(half_range.powi(2)) {
+            return RELATIVE_FLOOR * half_range.powi(2);
+        }
+        RELATIVE_FLOOR.max(rounding.powi(2)).min(f64::MAX)
     }
 }

@@ -7,26 +7,28 @@
 use std::collections::VecDeque;
 
 use crate::estimate::UpdateRule;
-use crate::linalg::{add_scaled, difference, row, stack, sum};
-use crate::model::Component;
-use crate::{Gmm, Result, parallel, unless_invalid};
+use crate::linalg::{add_scaled, difference, sum};
+use crate::{Gmm, Layout, Result, ensure, parallel, unless_invalid};
 
 /// Earlier updates that Anderson's method combines.
 const DEPTH: usize = 3;
 /// The share of the present update's squared length that they may leave unexplained.
 const UNEXPLAINED: f64 = 0.02;
+/// An earlier update is left out if the others explain all but this share of its squared length.
+const DEPENDENT: f64 = 1e-6;
 /// Larger models have too many slow directions for that ever to hold.
 const MOST_ANDERSON_PARAMETERS: usize = 2000;
 /// How much momentum lengthens each update. From 4/3 on, it makes the fast directions unstable.
 const STRETCH: f64 = 1.3;
 
-/// One EM update, as vectors of all weights, means and covariances.
+/// One EM update, as vectors of all weights, then all means, then all covariances.
+#[derive(Clone)]
 struct Update {
     target: Vec<f64>,
     step: Vec<f64>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Accelerator {
     /// The latest is first.
     updates: VecDeque<Update>,
@@ -36,31 +38,62 @@ pub struct Accelerator {
 
 impl Accelerator {
     /// A model to try in place of `next`, the plain update of `model`.
-    pub fn propose(&mut self, model: &Gmm, next: &Gmm, rule: &UpdateRule) -> Result<Option<Gmm>> {
-        if model.n_components() != next.n_components() {
-            self.updates.clear();
-            return Ok(None);
-        }
+    pub(super) fn propose(
+        &mut self,
+        model: &Gmm,
+        next: &Gmm,
+        rule: &UpdateRule,
+    ) -> Result<Option<Gmm>> {
         let target = flatten(next);
-        let small = target.len() <= MOST_ANDERSON_PARAMETERS;
-        self.updates.truncate(if small { DEPTH } else { 1 });
-        self.updates.push_front(Update { step: difference(&target, &flatten(model)), target });
+        let is_small = target.len() <= MOST_ANDERSON_PARAMETERS;
+        let step = difference(&target, &flatten(model));
+        self.updates.truncate(if is_small { DEPTH } else { 1 });
+        self.updates.push_front(Update { target, step });
         if self.updates.len() < 2 {
             return Ok(None);
         }
         self.streak += 1;
-        let anderson = (small && self.streak > 1).then(|| self.anderson(&metric(next))).flatten();
-        advance(next, &anderson.unwrap_or_else(|| self.momentum()), rule)
+        let anderson =
+            if is_small && self.streak > 1 { self.anderson(&metric(next)) } else { None };
+        let leap = anderson.unwrap_or_else(|| self.momentum());
+        unless_invalid(advance(next, &leap, rule))
     }
 
-    pub fn reject(&mut self) {
+    pub(super) fn reject(&mut self) {
         self.streak = 0;
+    }
+
+    /// Its memory as numbers, with which a checkpoint goes on exactly as the fit would have.
+    pub fn to_numbers(&self) -> Vec<f64> {
+        let mut numbers = vec![self.streak as f64];
+        for update in &self.updates {
+            numbers.extend_from_slice(&update.target);
+            numbers.extend_from_slice(&update.step);
+        }
+        numbers
+    }
+
+    /// The inverse of [`Self::to_numbers`], for a fit of this model.
+    pub fn from_numbers(numbers: &[f64], model: &Gmm) -> Result<Self> {
+        let Some((&streak, vectors)) = numbers.split_first() else { return Ok(Self::default()) };
+        let length = flatten(model).len();
+        ensure!(vectors.len().is_multiple_of(2 * length), "the saved steps do not fit the model");
+        let update = |pair: &[f64]| Update {
+            target: pair[..length].to_vec(),
+            step: pair[length..].to_vec(),
+        };
+        Ok(Self {
+            updates: vectors.chunks(2 * length).map(update).collect(),
+            streak: streak as usize,
+        })
     }
 
     /// Nesterov's step, from the plain update.
     fn momentum(&self) -> Vec<f64> {
-        let (now, before) = (&self.updates[0], &self.updates[1]);
-        let (inertia, extra) = (self.streak as f64 / (self.streak as f64 + 2.0), STRETCH - 1.0);
+        let now = &self.updates[0];
+        let before = &self.updates[1];
+        let inertia = self.streak as f64 / (self.streak as f64 + 2.0);
+        let extra = STRETCH - 1.0;
         let leap = |i: usize| {
             let moved = now.target[i] - before.target[i] + extra * (now.step[i] - before.step[i]);
             extra * now.step[i] + inertia * moved
@@ -72,7 +105,8 @@ impl Accelerator {
     fn anderson(&self, metric: &[f64]) -> Option<Vec<f64>> {
         let dot = |u: &[f64], v: &[f64]| sum(metric.len(), |i| metric[i] * u[i] * v[i]);
         let now = &self.updates[0];
-        let (mut left, mut leap) = (now.step.clone(), vec![0.0; metric.len()]);
+        let mut left = now.step.clone();
+        let mut leap = vec![0.0; metric.len()];
         // Least squares by Gram-Schmidt, with each change of step carrying its change of target.
         let mut basis: Vec<Update> = Vec::new();
         for earlier in self.updates.iter().skip(1) {
@@ -84,76 +118,74 @@ impl Accelerator {
                 add_scaled(&mut step, -along, &other.step);
                 add_scaled(&mut target, -along, &other.target);
             }
-            if dot(&step, &step) > 1e-6 * length {
+            if dot(&step, &step) > DEPENDENT * length {
                 let along = dot(&left, &step) / dot(&step, &step);
                 add_scaled(&mut left, -along, &step);
                 add_scaled(&mut leap, -along, &target);
                 basis.push(Update { target, step });
             }
         }
-        let explained = dot(&left, &left) < UNEXPLAINED * dot(&now.step, &now.step);
-        (explained && dot(&leap, &now.step) > 0.0).then_some(leap)
+        let is_explained = dot(&left, &left) < UNEXPLAINED * dot(&now.step, &now.step);
+        let is_onwards = dot(&leap, &now.step) > 0.0;
+        (is_explained && is_onwards).then_some(leap)
     }
 }
 
-/// Each component's weight, mean and covariance in turn.
 fn flatten(model: &Gmm) -> Vec<f64> {
-    let mut values = Vec::new();
-    for (k, &weight) in model.weights().iter().enumerate() {
-        values.push(weight);
-        values.extend_from_slice(model.mean(k));
-        values.extend_from_slice(model.covariance(k));
-    }
-    values
+    let means = model.means().as_slice().expect("standard layout");
+    let covariances = model.covariances().as_slice().expect("standard layout");
+    [model.weights(), means, covariances].concat()
 }
 
 /// The diagonal of the Fisher information, which makes lengths independent of the columns' units.
 fn metric(model: &Gmm) -> Vec<f64> {
-    let (layout, mut values) = (model.layout(), Vec::new());
-    for (k, &weight) in model.weights().iter().enumerate() {
-        let variances = layout.variances(model.covariance(k), model.n_features());
-        let precisions: Vec<f64> = variances.map(f64::recip).collect();
-        let mut products = vec![0.0; model.covariance(k).len()];
-        layout.add_outer(&mut products, 0.5 * weight, &precisions, &precisions);
-        values.push(weight.recip());
-        values.extend(precisions.iter().map(|precision| weight * precision));
-        values.extend(products);
+    let layout = model.layout();
+    let (count, d) = model.means().dim();
+    let of_weights: Vec<f64> = model.weights().iter().map(|weight| weight.recip()).collect();
+    let mut of_means = Vec::with_capacity(count * d);
+    let mut of_covariances = vec![0.0; count * layout.size(d)];
+    for (k, products) in of_covariances.chunks_exact_mut(layout.size(d)).enumerate() {
+        let weight = model.weights()[k];
+        let precisions: Vec<f64> =
+            layout.variances(model.covariance(k), d).map(f64::recip).collect();
+        of_means.extend(precisions.iter().map(|precision| weight * precision));
+        layout.add_outer(products, 0.5 * weight, &precisions, &precisions);
     }
-    values
+    [of_weights, of_means, of_covariances].concat()
 }
 
 /// `model + leap`, except for weights and covariances that this would more than halve.
-fn advance(model: &Gmm, leap: &[f64], rule: &UpdateRule) -> Result<Option<Gmm>> {
-    let (layout, (count, d)) = (model.layout(), model.means().dim());
-    let moved = |k: usize| {
-        let leap = &leap[k * leap.len() / count..][..leap.len() / count];
-        let Component { weight, mut mean, mut covariance } = model.component(k);
-        add_scaled(&mut mean, 1.0, &leap[1..=d]);
-        let mut twice_as_far = covariance.clone();
-        add_scaled(&mut twice_as_far, 2.0, &leap[d + 1..]);
-        if rule.parts.covariances && layout.cholesky(&twice_as_far, d).is_some() {
-            add_scaled(&mut covariance, 1.0, &leap[d + 1..]);
-        }
-        Ok(Component { weight: (weight + leap[0]).max(0.5 * weight), mean, covariance })
-    };
-    let mut components = parallel::map(count, count * layout.factor_cycles(d), moved)?;
-    if rule.parts.weights {
-        let mut weights: Vec<f64> = components.iter().map(|component| component.weight).collect();
-        rule.floors.normalise_weights(&mut weights);
-        components
-            .iter_mut()
-            .zip(weights)
-            .for_each(|(component, weight)| component.weight = weight);
-    }
-    if rule.parts.covariances {
-        // Below a floor, a leap could reach a likelihood that the next update cannot keep.
-        let targets = stack(components.iter().map(|c| &c.covariance), layout.size(d));
-        let Some(fitted) = unless_invalid(rule.floors.fit(model, targets, model.weights()))? else {
-            return Ok(None);
-        };
-        for (k, component) in components.iter_mut().enumerate() {
-            component.covariance.copy_from_slice(row(&fitted.covariances, k));
-        }
-    }
-    unless_invalid(Gmm::from_components(model.structure().clone(), &components))
+fn advance(model: &Gmm, leap: &[f64], rule: &UpdateRule) -> Result<Gmm> {
+    let layout = model.layout();
+    let (count, d) = model.means().dim();
+    let (weight_leaps, rest) = leap.split_at(count);
+    let (mean_leaps, covariance_leaps) = rest.split_at(count * d);
+
+    let moved = |(weight, leap): (&f64, &f64)| (weight + leap).max(0.5 * weight);
+    let weights = model.weights().iter().zip(weight_leaps).map(moved).collect();
+    let mut means = model.means().clone();
+    add_scaled(means.as_slice_mut().expect("standard layout"), 1.0, mean_leaps);
+    let mut covariances = model.covariances().clone();
+    let each =
+        covariances.as_slice_mut().expect("standard layout").chunks_exact_mut(layout.size(d));
+    parallel::for_each(
+        each.zip(covariance_leaps.chunks_exact(layout.size(d))),
+        count * layout.factor_cycles(d) / 2,
+        Vec::new,
+        |twice_as_far, (covariance, leap)| {
+            twice_as_far.clear();
+            twice_as_far
+                .extend(covariance.iter().zip(leap).map(|(entry, leap)| entry + 2.0 * leap));
+            let is_safe = match layout {
+                Layout::Diagonal => twice_as_far.iter().all(|&variance| variance > 0.0),
+                Layout::Full => layout.cholesky(twice_as_far, d).is_some(),
+            };
+            if is_safe {
+                add_scaled(covariance, 1.0, leap);
+            }
+            Ok(())
+        },
+    )?;
+    // Below a floor, a leap could reach a likelihood that the next update cannot keep.
+    rule.admit(model, weights, means, covariances)
 }

@@ -1,91 +1,139 @@
 //! The one EM loop.
 
-use super::accelerate::Accelerator;
-use super::{Source, stopping};
+use super::stopping::Stopping;
+use super::{Accelerator, History, Passes};
 use crate::estimate::{Report, UpdateRule};
-use crate::{Gmm, Result, ensure};
+use crate::{Gmm, Result, Stats, ensure};
 
-/// What a fit did.
-#[derive(Clone, Debug, Default)]
-pub struct History {
-    /// The mean log-likelihood of the model that each iteration started from.
-    pub log_likelihood: Vec<f64>,
-    /// The same on the validation rows.
-    pub valid_log_likelihood: Vec<f64>,
-    pub converged: bool,
-    /// The repairs of the last update, which are the ones that the model still shows.
-    pub report: Report,
-    /// Split-and-merge moves that were kept.
-    pub moves: usize,
-    /// The BIC of each number of components that was tried.
-    pub bic: Vec<(usize, f64)>,
+/// A model, and all that the loop needs to go on from it.
+#[derive(Clone)]
+pub struct Fit {
+    pub model: Gmm,
+    pub history: History,
+    pub accelerator: Accelerator,
 }
 
-/// Sees the history and the new model after each iteration, and returns whether to stop.
-pub type Observer<'a> = &'a mut dyn FnMut(&History, &Gmm) -> Result<bool>;
+impl From<Gmm> for Fit {
+    fn from(model: Gmm) -> Self {
+        Self { model, history: History::default(), accelerator: Accelerator::default() }
+    }
+}
+
+/// Sees the fit after each iteration, and returns whether to stop.
+pub type Observer<'a> = &'a mut dyn FnMut(&Fit) -> Result<bool>;
+
+/// The M-step of some kind of fit.
+pub trait Step {
+    /// The next model. The last of a fit is not used to assign rows.
+    fn next(&mut self, model: &Gmm, stats: &Stats, is_last: bool) -> Result<(Gmm, Report)>;
+
+    /// The rule that a longer step has to obey, if the likelihood can judge such a step.
+    fn rule_for_leaps(&self) -> Option<&UpdateRule> {
+        None
+    }
+}
+
+impl Step for UpdateRule {
+    fn next(&mut self, model: &Gmm, stats: &Stats, is_last: bool) -> Result<(Gmm, Report)> {
+        if let Some(regulariser) = &mut self.regulariser {
+            regulariser.is_last = is_last;
+        }
+        self.apply_in_fit(model, stats)
+    }
+
+    fn rule_for_leaps(&self) -> Option<&UpdateRule> {
+        // The likelihood is not what a MAP update raises.
+        self.prior.is_none().then_some(self)
+    }
+}
+
+/// What a run of EM is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// More EM follows, so the last model is not scored.
+    Interim,
+    /// The last model is the result.
+    Final,
+    /// The same, with a step that may lower the likelihood. Such a step is not taken.
+    FinalRegularised,
+}
 
 #[derive(Clone, Copy)]
 pub struct Em<'a> {
-    pub source: &'a dyn Source,
-    pub valid: Option<&'a dyn Source>,
+    pub passes: &'a dyn Passes,
+    pub valid: Option<&'a dyn Passes>,
     pub max_iter: usize,
-    /// Stop at a change in mean log-likelihood below this; without it, see [`stopping`].
-    pub tol: Option<f64>,
+    pub stopping: Stopping,
     pub accelerate: bool,
+    pub purpose: Purpose,
 }
 
-impl<'a> Em<'a> {
-    /// A short run of the kind that starts and trial moves use.
-    pub fn brief(source: &'a dyn Source, max_iter: usize) -> Self {
-        Self { source, valid: None, max_iter, tol: None, accelerate: true }
-    }
-
-    pub fn run(&self, start: Gmm, rule: &mut UpdateRule) -> Result<(Gmm, History)> {
-        self.resume(start, History::default(), rule, &mut |_, _| Ok(false))
-    }
-
-    /// Goes on from the model that `history` led to.
-    pub fn resume(
-        &self,
-        start: Gmm,
-        mut history: History,
-        rule: &mut UpdateRule,
-        observer: Observer,
-    ) -> Result<(Gmm, History)> {
-        if history.converged || history.log_likelihood.len() >= self.max_iter {
-            return Ok((start, history));
+impl Em<'_> {
+    /// Goes on from `fit` until it converges, runs out of iterations or is stopped.
+    pub fn run(&self, mut fit: Fit, step: &mut dyn Step, observer: Observer) -> Result<Fit> {
+        if fit.history.converged || fit.history.iterations() >= self.max_iter {
+            return Ok(fit);
         }
-        // Extrapolation is judged by the likelihood, which is not what a MAP update raises.
-        let mut accelerator = (self.accelerate && rule.prior.is_none()).then(Accelerator::default);
-        let (mut stats, mut model) = (self.source.accumulate(&start)?, start);
+        let mut stats = self.passes.accumulate(&fit.model)?;
         ensure!(stats.totals.weight > 0.0, "the data has no rows with a weight above zero");
+        fit.history.set_present(stats.totals.mean_log_likelihood());
         loop {
+            fit.history.converged = self.stopping.is_met(&fit.history, &fit.model);
+            let is_last = fit.history.converged || fit.history.iterations() + 1 >= self.max_iter;
+            let is_result = is_last && self.purpose != Purpose::Interim;
+            let (next, report) = step.next(&fit.model, &stats, is_result)?;
+            fit.history.report = report;
+            if is_last && !is_result {
+                return Ok(Fit { model: next, ..fit });
+            }
+
             let reached = stats.totals.mean_log_likelihood();
-            history.log_likelihood.push(reached);
-            if let Some(valid) = self.valid {
-                history.valid_log_likelihood.push(valid.score(&model)?.mean_log_likelihood());
-            }
-            let next;
-            (next, history.report) = rule.settle_and_apply(&model, &stats)?;
-            let curve = &history.log_likelihood;
-            history.converged = match self.tol {
-                Some(tol) => stopping::last_step_is_below(curve, tol),
-                None => stopping::little_is_left(curve, stopping::limit(&model, stats.totals.rows)),
-            };
-            if observer(&history, &next)? || history.converged || curve.len() >= self.max_iter {
-                return Ok((next, history));
-            }
-            if let Some(accelerator) = &mut accelerator
-                && let Some(leap) = accelerator.propose(&model, &next, rule)?
-            {
-                let trial = self.source.accumulate(&leap)?;
-                if trial.totals.mean_log_likelihood() >= reached {
-                    (model, stats) = (leap, trial);
-                    continue;
+            if is_last {
+                let score = self.passes.score(&next)?.mean_log_likelihood();
+                self.take(&mut fit, next, score, reached)?;
+            } else {
+                let (next, next_stats) = self.longest_step(&mut fit, next, step, reached)?;
+                if self.take(&mut fit, next, next_stats.totals.mean_log_likelihood(), reached)? {
+                    stats = next_stats;
                 }
-                accelerator.reject();
             }
-            (stats, model) = (self.source.accumulate(&next)?, next);
+            if observer(&fit)? || is_last {
+                return Ok(fit);
+            }
         }
+    }
+
+    /// A leap beyond `next` if that is no less likely than the present model, or else `next`.
+    fn longest_step(
+        &self,
+        fit: &mut Fit,
+        next: Gmm,
+        step: &dyn Step,
+        reached: f64,
+    ) -> Result<(Gmm, Stats)> {
+        if let Some(rule) = step.rule_for_leaps().filter(|_| self.accelerate)
+            && let Some(leap) = fit.accelerator.propose(&fit.model, &next, rule)?
+        {
+            let stats = self.passes.accumulate(&leap)?;
+            if stats.totals.mean_log_likelihood() >= reached {
+                return Ok((leap, stats));
+            }
+            fit.accelerator.reject();
+        }
+        let stats = self.passes.accumulate(&next)?;
+        Ok((next, stats))
+    }
+
+    /// Ends an iteration, and returns whether its model was taken.
+    fn take(&self, fit: &mut Fit, next: Gmm, score: f64, reached: f64) -> Result<bool> {
+        let is_taken = score >= reached || self.purpose != Purpose::FinalRegularised;
+        if is_taken {
+            fit.model = next;
+        }
+        fit.history.log_likelihood.push(if is_taken { score } else { reached });
+        if let Some(valid) = self.valid {
+            fit.history.valid_log_likelihood.push(valid.score(&fit.model)?.mean_log_likelihood());
+        }
+        Ok(is_taken)
     }
 }

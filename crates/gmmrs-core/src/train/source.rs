@@ -1,56 +1,152 @@
-//! Where the EM loop gets its statistics.
+//! Where a fit gets its rows.
+
+use rand::RngExt;
 
 use super::least_likely;
 use crate::stats::Totals;
-use crate::{Data, Gmm, OwnedData, Result, Stats, random_stream};
+use crate::{Data, Gmm, OwnedData, Random, Result, Stats};
 
-/// Rows that can be read any number of times: an array, files, or a cluster.
-pub trait Source {
-    fn n_features(&self) -> usize;
+/// Beyond this, float64 cannot tell a whole number from any other.
+const LARGEST_COUNT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 
+/// All that the EM loop asks of the rows.
+pub trait Passes {
     fn accumulate(&self, model: &Gmm) -> Result<Stats>;
 
     /// The totals of [`Self::accumulate`], for less work.
     fn score(&self, model: &Gmm) -> Result<Totals>;
+}
 
-    /// `size` rows drawn evenly from those with weight, or all of them if there are no more.
-    fn sample(&self, size: usize, seed: u64) -> Result<Sample<'_>>;
+/// Rows that can be read any number of times: an array, files, or a cluster.
+pub trait Source: Passes + Sync {
+    fn n_features(&self) -> usize;
+
+    fn census(&self) -> Result<Census>;
+
+    /// The rows that [`rows_along`] finds at these rising places, without their weights.
+    fn rows_at(&self, places: &[f64]) -> Result<OwnedData>;
 
     /// The rows that [`least_likely`] picks.
     fn least_likely(&self, model: &Gmm, limit: f64, n: usize) -> Result<OwnedData>;
 
-    /// How many rows have weight.
-    fn n_rows(&self) -> Result<usize>;
+    /// Σ weight × the score of each row under its most probable component alone.
+    fn classification_log_likelihood(&self, model: &Gmm) -> Result<f64>;
+
+    /// The rows themselves, if they are in memory.
+    fn in_memory(&self) -> Option<Data<'_>> {
+        None
+    }
 }
 
-/// The rising positions of a sample of `count` rows. Every source draws the same ones.
-pub fn sample_rows(count: usize, size: usize, seed: u64) -> Vec<usize> {
-    let mut picks =
-        rand::seq::index::sample(&mut random_stream(seed, 0), count, size.min(count)).into_vec();
+/// What the rows' weights amount to.
+#[derive(Clone, Copy, Debug)]
+pub struct Census {
+    /// How many rows have a weight above zero.
+    pub rows: usize,
+    pub weight: f64,
+    pub squared_weight: f64,
+    pub has_whole_weights: bool,
+}
+
+impl Census {
+    pub fn unweighted(rows: usize) -> Self {
+        Self { rows, weight: rows as f64, squared_weight: rows as f64, has_whole_weights: true }
+    }
+
+    pub fn of(weights: &[f64]) -> Self {
+        let mut census = Self::unweighted(0);
+        for &weight in weights {
+            census.rows += usize::from(weight > 0.0);
+            census.weight += weight;
+            census.squared_weight += weight * weight;
+            census.has_whole_weights &= weight.fract() == 0.0;
+        }
+        census
+    }
+
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            rows: self.rows + other.rows,
+            weight: self.weight + other.weight,
+            squared_weight: self.squared_weight + other.squared_weight,
+            has_whole_weights: self.has_whole_weights && other.has_whole_weights,
+        }
+    }
+
+    /// Whether each weight says how often its row occurred. Other weights give only ratios.
+    pub fn are_counts(&self) -> bool {
+        self.has_whole_weights && self.weight <= LARGEST_COUNT
+    }
+
+    /// How many rows the data counts for.
+    pub fn effective_rows(&self) -> f64 {
+        if self.are_counts() { self.weight } else { self.as_ratios() }
+    }
+
+    /// How many rows the weights count for if they give only ratios: Kish's (Σ w)² / Σ w².
+    pub(super) fn as_ratios(&self) -> f64 {
+        self.weight * (self.weight / self.squared_weight)
+    }
+
+    /// The rising places of a sample of at most `size` rows, for [`rows_along`].
+    ///
+    /// Counts give the very sample that the repeated rows would. Ratios get one place in each of
+    /// `size` equal stretches of the weight.
+    pub fn places(&self, size: usize, random: &mut Random) -> Vec<f64> {
+        if !self.are_counts() {
+            let stretch = self.weight / size as f64;
+            return (0..size).map(|i| (i as f64 + random.random::<f64>()) * stretch).collect();
+        }
+        let picks = sample_rows(self.weight as usize, size, random);
+        picks.into_iter().map(|pick| pick as f64 + 0.5).collect()
+    }
+}
+
+/// The rising positions of `size` of `count` rows, or of all of them if there are no more.
+pub(super) fn sample_rows(count: usize, size: usize, random: &mut Random) -> Vec<usize> {
+    if size >= count {
+        return (0..count).collect();
+    }
+    let mut picks = rand::seq::index::sample(random, count, size).into_vec();
     picks.sort_unstable();
     picks
 }
 
-pub enum Sample<'a> {
-    /// The source's own rows, with none left out.
-    Whole(Data<'a>),
-    Drawn(OwnedData),
+/// The row at each of some rising places, when the rows are laid end to end by their weights.
+pub fn rows_along(weights: Option<&[f64]>, places: &[f64]) -> Vec<usize> {
+    let Some(weights) = weights else {
+        return places.iter().map(|&place| place as usize).collect();
+    };
+    let mut weighted = weights.iter().enumerate().filter(|(_, weight)| **weight > 0.0);
+    let mut row = 0;
+    let mut end = 0.0;
+    let mut rows = Vec::with_capacity(places.len());
+    for &place in places {
+        // Rounding may leave a place just past the last row, which then takes it.
+        while end <= place
+            && let Some((next, weight)) = weighted.next()
+        {
+            row = next;
+            end += weight;
+        }
+        rows.push(row);
+    }
+    rows
 }
 
-impl Sample<'_> {
-    pub fn data(&self) -> Data<'_> {
-        match self {
-            Self::Whole(data) => *data,
-            Self::Drawn(data) => data.view(),
+/// Σ weight × the score of each row under its label, or else its most probable component, alone.
+pub fn classification_log_likelihood(model: &Gmm, data: Data) -> Result<f64> {
+    let mut labels = vec![0; data.rows.count()];
+    model.predict(data.rows, &mut labels)?;
+    for (label, &known) in labels.iter_mut().zip(data.labels().unwrap_or_default()) {
+        if known >= 0 {
+            *label = known;
         }
     }
+    model.total_log_likelihood(data.with_labels(Some(&labels))?)
 }
 
-impl Source for Data<'_> {
-    fn n_features(&self) -> usize {
-        self.rows.width()
-    }
-
+impl Passes for Data<'_> {
     fn accumulate(&self, model: &Gmm) -> Result<Stats> {
         model.accumulate(*self, None)
     }
@@ -59,30 +155,53 @@ impl Source for Data<'_> {
         let (weight, rows) = self.totals();
         Ok(Totals { log_likelihood: model.total_log_likelihood(*self)?, weight, rows })
     }
+}
 
-    fn sample(&self, size: usize, seed: u64) -> Result<Sample<'_>> {
-        let (count, weighted) = (self.rows.count(), self.totals().1);
-        let sample = if weighted == count && count <= size {
-            Sample::Whole(*self)
-        } else {
-            let mut picks = sample_rows(weighted, size, seed);
-            if weighted < count {
-                let eligible: Vec<usize> =
-                    (0..count).filter(|&row| self.weight(row) > 0.0).collect();
-                picks.iter_mut().for_each(|pick| *pick = eligible[*pick]);
-            }
-            Sample::Drawn(self.select(&picks))
-        };
+impl Source for Data<'_> {
+    fn n_features(&self) -> usize {
+        self.rows.width()
+    }
+
+    fn census(&self) -> Result<Census> {
+        Ok(self.weights().map_or_else(|| Census::unweighted(self.rows.count()), Census::of))
+    }
+
+    fn rows_at(&self, places: &[f64]) -> Result<OwnedData> {
+        let mut drawn = self.select(&rows_along(self.weights(), places));
+        drawn.weights = None;
         // A fault is reported under its row number in the source, not in the sample.
-        sample.data().rows.check_finite().or_else(|_| self.rows.check_finite())?;
-        Ok(sample)
+        drawn.view().rows.check_finite().or_else(|_| self.rows.check_finite())?;
+        Ok(drawn)
     }
 
     fn least_likely(&self, model: &Gmm, limit: f64, n: usize) -> Result<OwnedData> {
         Ok(self.select(&least_likely(model, *self, limit, n)?))
     }
 
-    fn n_rows(&self) -> Result<usize> {
-        Ok(self.totals().1)
+    fn classification_log_likelihood(&self, model: &Gmm) -> Result<f64> {
+        classification_log_likelihood(model, *self)
+    }
+
+    fn in_memory(&self) -> Option<Data<'_>> {
+        Some(*self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::random_stream;
+
+    #[test]
+    fn counts_give_the_sample_of_the_repeated_rows() {
+        let counts = [3.0, 0.0, 1.0, 40.0, 0.0, 7.0];
+        let repeated: Vec<usize> =
+            (0..counts.len()).flat_map(|row| vec![row; counts[row] as usize]).collect();
+        for size in [1, 20, 51, 500] {
+            let places = |census: Census| census.places(size, &mut random_stream(0, size));
+            let of_counts = rows_along(Some(&counts), &places(Census::of(&counts)));
+            let of_rows = rows_along(None, &places(Census::unweighted(repeated.len())));
+            assert_eq!(of_counts, of_rows.iter().map(|&i| repeated[i]).collect::<Vec<_>>());
+        }
     }
 }

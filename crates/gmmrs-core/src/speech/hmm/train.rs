@@ -11,8 +11,8 @@ use crate::estimate::{Floors, Starvation, UpdateRule};
 use crate::model::check_size;
 use crate::speech::Utterances;
 use crate::speech::acoustic::AmDiagGmm;
-use crate::train::Starter;
-use crate::{Gmm, Layout, Result, Selection, Structure, ensure, parallel, random_stream};
+use crate::train::{Scales, cells};
+use crate::{Gmm, Layout, Result, Selection, ensure, parallel, random_stream};
 
 /// The variance floor, as a share of each column's variance over all frames.
 const VARIANCE_FLOOR: f64 = 0.01;
@@ -196,6 +196,5 @@ fn update_rule(whole: &Gmm) -> UpdateRule {
 
 fn one_gaussian(utterances: Utterances) -> Result<Gmm> {
     utterances.rows.check_finite()?;
-    Starter::new(utterances.rows.into(), Structure::Diagonal, Floors::default())?
-        .kmeans(1, &mut random_stream(0, 0))
+    cells(utterances.rows.into(), &Scales::of(utterances.rows)?, 1, &mut random_stream(0, 0))
 }

@@ -2,7 +2,6 @@
 
 use rand::RngExt;
 
-use super::Scales;
 use crate::kernel::diagonal::score_spherical;
 use crate::kernel::{chunk_rows, cut};
 use crate::linalg::sum;
@@ -18,17 +17,15 @@ struct Points {
 }
 
 impl Points {
-    fn new(data: Data, scales: &Scales) -> Self {
+    fn new(data: Data) -> Self {
         let (count, d) = (data.rows.count(), data.rows.width());
         let mut values = zeros::<f32>(count.div_ceil(STRIP) * d * STRIP);
         let mut weights = vec![[0.0; STRIP]; count.div_ceil(STRIP)];
         let (columns, total) = (values.as_chunks_mut::<STRIP>().0, data.totals().0);
         for (strip, rows) in cut(0..count, STRIP).enumerate() {
-            for (j, (centre, unit)) in scales.centres.iter().zip(&scales.units).enumerate() {
+            for j in 0..d {
                 for (slot, row) in columns[strip * d + j].iter_mut().zip(rows.clone()) {
-                    // The clamp keeps squared distances within float32.
-                    *slot =
-                        ((data.rows.get(row, j) - centre) * unit.recip()).clamp(-1e15, 1e15) as f32;
+                    *slot = data.rows.get(row, j) as f32;
                 }
             }
             weights[strip]
@@ -50,13 +47,8 @@ impl Points {
 
 /// Chooses `k` rows, each the best of a few drawn in proportion to weight × squared distance from
 /// the rows chosen before. Rows repeat only when no distinct one is left.
-pub fn spread_rows(
-    data: Data,
-    scales: &Scales,
-    k: usize,
-    random: &mut Random,
-) -> Result<Vec<usize>> {
-    let points = Points::new(data, scales);
+pub fn spread_rows(data: Data, k: usize, random: &mut Random) -> Result<Vec<usize>> {
+    let points = Points::new(data);
     let (strips, trials) =
         (points.weights.len(), 2 * (1 + (k as f64).ln() as usize / 2 + usize::from(k > 2)));
     // For each strip: each row's squared distance from its nearest centre, and their weighted sum.

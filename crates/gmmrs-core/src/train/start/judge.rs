@@ -1,0 +1,101 @@
+//! How much of a model's likelihood is its own doing, so that a search does not chase spikes.
+
+use crate::estimate::Report;
+use crate::model::Sharing;
+use crate::{Gmm, Layout};
+
+/// About the most that one row gains in one direction when a variance collapses onto the relative
+/// floor, and when shrinkage holds it.
+const COLLAPSE_GAIN: f64 = 10.0;
+const SHRUNK_GAIN: f64 = 1.5;
+/// A component that has this share of an average one's rows is never idle.
+const AMPLE_SHARE: f64 = 0.1;
+/// A component with fewer rows than this always is.
+const LEAST_ROWS: f64 = 2.0;
+
+pub struct Judge {
+    rows: f64,
+    d: f64,
+    /// The parameters of one component.
+    parameters: f64,
+    is_correlated: bool,
+    is_regularised: bool,
+    /// With no more rows than this, the inverse of a sample covariance has no finite mean.
+    rows_needed: f64,
+    /// With fewer rows than this, a component is idle.
+    least_rows: f64,
+}
+
+impl Judge {
+    /// For models of this one's structure, with `size` components for so many `rows`.
+    pub fn new(model: &Gmm, size: usize, rows: f64, is_regularised: bool) -> Self {
+        let d = model.n_features();
+        let own_covariance = model.structure().covariance_parameters(Sharing::Variable, d);
+        let is_correlated = model.layout() == Layout::Full && own_covariance > d;
+        let rows_needed = if is_correlated { d as f64 + 2.0 } else { 3.0 };
+        Self {
+            rows,
+            d: d as f64,
+            parameters: (1 + d + own_covariance) as f64,
+            is_correlated,
+            is_regularised,
+            rows_needed,
+            least_rows: (AMPLE_SHARE * rows / size as f64).clamp(LEAST_ROWS, rows_needed),
+        }
+    }
+
+    pub fn is_idle(&self, weight: f64) -> bool {
+        weight * self.rows < self.least_rows
+    }
+
+    pub fn count_idle(&self, model: &Gmm) -> usize {
+        model.weights().iter().filter(|&&weight| self.is_idle(weight)).count()
+    }
+
+    /// What to take off the mean log-likelihood of a model that an update made with this report.
+    pub fn spurious(&self, model: &Gmm, report: &Report) -> f64 {
+        let mut borrowed = vec![0.0; model.n_components()];
+        for &(k, share) in &report.shrunk {
+            borrowed[k] = share;
+        }
+        let prices = model.weights().iter().zip(borrowed);
+        let mut spurious = prices.map(|(&weight, borrowed)| self.price(weight, borrowed)).sum();
+        if !self.is_regularised {
+            for &(k, raised) in &report.floored {
+                spurious += COLLAPSE_GAIN * raised as f64 * model.weights()[k];
+            }
+        }
+        spurious
+    }
+
+    /// The price of a component that no update has seen yet.
+    pub fn expected_price(&self, weight: f64) -> f64 {
+        let rows = weight * self.rows;
+        let usual_share = self.rows_needed / (rows + self.rows_needed);
+        self.price(weight, if self.is_regularised { usual_share } else { 0.0 })
+    }
+
+    fn price(&self, weight: f64, borrowed: f64) -> f64 {
+        let rows = weight * self.rows;
+        // Only a row far from all others repays this: a component's parameters, and its own place.
+        let idleness = (1.0 - rows / self.least_rows).max(0.0);
+        let idle_price = idleness * (self.parameters + self.d * self.rows.ln());
+        (self.optimism(rows, borrowed) + idle_price) / self.rows
+    }
+
+    /// How much likelihood a component gains by fitting the noise of its rows.
+    ///
+    /// It is AICc's term, with what is borrowed counted as more rows and as fewer correlations.
+    fn optimism(&self, rows: f64, borrowed: f64) -> f64 {
+        let borrowed = if self.is_correlated { borrowed.min(0.999) } else { 0.0 };
+        let uncorrelated = self.parameters.min(1.0 + 2.0 * self.d);
+        let parameters = (1.0 - borrowed) * self.parameters + borrowed * uncorrelated;
+        let evidence = rows / (1.0 - borrowed);
+        let gain = if self.is_regularised { SHRUNK_GAIN } else { COLLAPSE_GAIN };
+        let most = gain * rows * self.d;
+        if evidence <= self.rows_needed {
+            return most;
+        }
+        most.min(parameters * evidence / (evidence - self.rows_needed))
+    }
+}

@@ -1,0 +1,125 @@
+//! First models, made from a sample of the rows.
+//!
+//! A small model is the best of several starts, improved by split-and-merge moves. A large one grows
+//! from a small one, while its batch of rows grows with it.
+
+mod draft;
+mod growth;
+mod judge;
+mod kmeans;
+mod labelled;
+mod regroup;
+mod rough;
+mod scales;
+mod search;
+mod seeding;
+mod split;
+mod views;
+
+pub use draft::Draft;
+pub use growth::sample_size;
+pub use kmeans::cells;
+pub use labelled::{from_partition, matched_to_classes};
+pub use rough::RoughStart;
+pub use scales::Scales;
+pub use search::{Effort, SETTLE_ITERATIONS};
+
+use ndarray::Array2;
+
+use super::Trainer;
+use super::survey::{Batch, Survey};
+use crate::estimate::{Floors, UpdateRule};
+use crate::{Data, Gmm, Random, Result, Selection, Stats, Structure, linalg};
+
+/// Hears of each model in the making: its size, and its mean log-likelihood on the rows at work.
+pub type Progress<'a> = &'a (dyn Fn(usize, f64) -> Result<()> + Sync);
+
+/// Makes models of one structure from one survey.
+pub struct Starter<'a> {
+    survey: &'a Survey,
+    batch: Batch,
+    structure: Structure,
+    /// The fit's floors and regulariser, in a rule that changes every parameter.
+    rule: UpdateRule,
+    random: Random,
+    progress: Progress<'a>,
+    /// Split-and-merge moves that were kept.
+    pub moves: usize,
+    /// Components that were moved for having too few rows.
+    pub reseeded: usize,
+}
+
+impl<'a> Starter<'a> {
+    /// A starter whose batch suits a model of `k` components.
+    pub fn new(
+        trainer: &Trainer,
+        survey: &'a Survey,
+        structure: &Structure,
+        k: usize,
+        random: Random,
+        progress: Progress<'a>,
+    ) -> Self {
+        let batch = survey.batch(growth::batch_size(structure.layout(), k, survey.scales.len()));
+        let rule = UpdateRule {
+            floors: trainer.rule.floors.clone(),
+            frozen: trainer.rule.frozen.clone(),
+            regulariser: trainer.regularises().then(|| survey.regulariser(batch.rows)),
+            ..UpdateRule::default()
+        };
+        let structure = structure.clone();
+        Self { survey, batch, structure, rule, random, progress, moves: 0, reseeded: 0 }
+    }
+
+    /// The floors, with the relative one that the start has fixed.
+    pub fn floors(&self) -> &Floors {
+        &self.rule.floors
+    }
+
+    /// Leaves covariances to the default floor, because they are about to be replaced.
+    pub fn disregard_floors(&mut self) {
+        self.rule.floors = Floors::default();
+    }
+
+    /// The rows at work.
+    pub fn data(&self) -> Data<'_> {
+        self.batch.data.view()
+    }
+
+    /// How many rows they count for.
+    pub fn rows_at_work(&self) -> f64 {
+        self.batch.rows
+    }
+
+    fn n_features(&self) -> usize {
+        self.survey.scales.len()
+    }
+
+    /// Takes the first `size` rows of the survey as the rows at work.
+    fn use_rows(&mut self, size: usize) {
+        if size.min(self.survey.size()) != self.data().rows.count() - self.batch.strays {
+            self.use_batch(self.survey.batch(size));
+        }
+    }
+
+    fn use_batch(&mut self, batch: Batch) {
+        if let Some(regulariser) = &mut self.rule.regulariser {
+            regulariser.rows = batch.rows;
+        }
+        self.batch = batch;
+    }
+
+    /// The Gaussians of labelled rows. A centre with no rows stays where it is.
+    fn clusters(&mut self, centres: Array2<f64>, labels: &[i64]) -> Result<Gmm> {
+        let each_row = Selection::uniform(labels, 1)?;
+        let stats =
+            Stats::from_posteriors(self.structure.layout(), &centres, self.data(), each_row, None)?;
+        let shell = self.survey.scales.spheres(centres, &self.structure)?;
+        Ok(self.rule.apply_in_fit(&shell, &stats)?.0)
+    }
+
+    /// Some of the rows at work, as a matrix.
+    fn rows(&self, chosen: impl IntoIterator<Item = usize>) -> Array2<f64> {
+        let rows = self.data().rows;
+        linalg::stack(chosen.into_iter().map(|row| rows.row(row)), rows.width())
+    }
+}

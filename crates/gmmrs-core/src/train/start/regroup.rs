@@ -1,0 +1,202 @@
+//! Merging components at the least cost in likelihood, given the rows that they share.
+//!
+//! [`Gmm::merge`] sees only moments, so to it two halves of one cluster look like two clusters.
+//! The rows tell them apart: merging components i and j lowers EM's bound on the likelihood by
+//!
+//! ```text
+//! spread(merged) − spread(i) − spread(j) − mixing(w_i, w_j) + Σ_rows mixing(γ_i, γ_j)
+//! ```
+//!
+//! where mixing(a, b) = (a + b) ln (a + b) − a ln a − b ln b. Only neighbours can merge, which
+//! keeps the work linear in the number of components.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap};
+
+use super::Draft;
+use super::judge::Judge;
+use crate::kernel::cut;
+use crate::model::Component;
+use crate::stats::Candidates;
+use crate::{Data, Gmm, Result, Selection, Structure, parallel};
+
+/// A row links its most probable component with this many runners-up.
+const RUNNERS_UP: usize = 2;
+/// Where rows have candidates, a component is linked with this many of its neighbours.
+const NEIGHBOURS: usize = 4;
+/// mixing(1 − γ, γ) / γ is 1.4 for an even split and 3.3 for γ = 0.1.
+const MIXING_PER_POSTERIOR: f64 = 2.2;
+/// A smaller posterior links nothing.
+const LEAST_POSTERIOR: f64 = 1e-4;
+const BLOCK_ROWS: usize = 4096;
+/// Costs are compared to this many nats for each row, so that rounding does not order them.
+const COST_STEP: f64 = 1e-8;
+
+/// For each component, its neighbours, and the mean of mixing(γ_i, γ_j) over all rows for each.
+type Overlaps = Vec<BTreeMap<usize, f64>>;
+
+/// A component, with what merging needs to know of it.
+pub struct Group {
+    pub component: Component,
+    /// The components of the first model that it is made of.
+    pub members: Vec<usize>,
+    /// Its spread and its price, for each row.
+    loss: f64,
+    overlaps: BTreeMap<usize, f64>,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Edge {
+    cost: i64,
+    later: usize,
+    earlier: usize,
+}
+
+struct Graph<'a> {
+    structure: &'a Structure,
+    judge: &'a Judge,
+    /// A merge takes two groups out and appends one.
+    groups: Vec<Option<Group>>,
+}
+
+/// Merges the cheapest neighbours until `target` components remain. The `fixed` ones stay alone.
+pub fn regroup(
+    draft: &Draft,
+    data: Data,
+    judge: &Judge,
+    target: usize,
+    fixed: &[usize],
+) -> Result<Vec<Group>> {
+    let model = &draft.model;
+    let count = model.n_components();
+    let mut overlaps = match &draft.candidates {
+        Some(candidates) => overlaps_of_neighbours(model, candidates),
+        None => overlaps_in_rows(model, data)?,
+    };
+    // Linking each component to the next lets those that no row chose be merged away too.
+    let free: Vec<usize> = (0..count).filter(|k| !fixed.contains(k)).collect();
+    for pair in free.windows(2) {
+        link(&mut overlaps, pair[0], pair[1], 0.0);
+    }
+    let mut graph = Graph { structure: model.structure(), judge, groups: Vec::new() };
+    for (k, mut overlaps) in overlaps.into_iter().enumerate() {
+        overlaps.retain(|other, _| !fixed.contains(other) && !fixed.contains(&k));
+        let component = model.component(k);
+        let loss = graph.loss(&component);
+        graph.groups.push(Some(Group { component, members: vec![k], loss, overlaps }));
+    }
+
+    let cycles = 8 * count * model.layout().factor_cycles(model.n_features());
+    let edges = parallel::map(count, cycles, |k| Ok(graph.edges(k)))?;
+    let mut cheapest: BinaryHeap<_> = edges.into_iter().flatten().map(Reverse).collect();
+    while graph.groups.len() < 2 * count - target {
+        let Reverse(edge) = cheapest.pop().expect("the free components are connected");
+        if graph.groups[edge.later].is_some() && graph.groups[edge.earlier].is_some() {
+            graph.merge(edge.later, edge.earlier);
+            cheapest.extend(graph.edges(graph.groups.len() - 1).into_iter().map(Reverse));
+            parallel::poll_interrupt()?;
+        }
+    }
+    Ok(graph.groups.into_iter().flatten().collect())
+}
+
+impl Graph<'_> {
+    fn group(&self, index: usize) -> &Group {
+        self.groups[index].as_ref().expect("not merged yet")
+    }
+
+    fn loss(&self, component: &Component) -> f64 {
+        component.spread(self.structure.layout()) + self.judge.expected_price(component.weight)
+    }
+
+    fn merged(&self, first: &Group, second: &Group) -> Component {
+        let mut merged = first.component.merged(&second.component, self.structure.layout());
+        self.structure.project(&mut merged.covariance, merged.mean.len());
+        merged
+    }
+
+    /// The costs of merging a group with each earlier neighbour.
+    fn edges(&self, later: usize) -> Vec<Edge> {
+        let own = self.group(later);
+        let edge = |(&earlier, overlap): (&usize, &f64)| {
+            let other = self.group(earlier);
+            let apart = mixing(own.component.weight, other.component.weight) - overlap;
+            let cost = self.loss(&self.merged(own, other)) - own.loss - other.loss - apart.max(0.0);
+            Edge { cost: (cost / COST_STEP) as i64, later, earlier }
+        };
+        own.overlaps.range(..later).map(edge).collect()
+    }
+
+    fn merge(&mut self, i: usize, j: usize) {
+        let first = self.groups[i].take().expect("not merged yet");
+        let second = self.groups[j].take().expect("not merged yet");
+        let new = self.groups.len();
+        let mut overlaps = BTreeMap::new();
+        for (&neighbour, overlap) in first.overlaps.iter().chain(&second.overlaps) {
+            if let Some(group) = &mut self.groups[neighbour] {
+                group.overlaps.remove(&i);
+                group.overlaps.remove(&j);
+                *group.overlaps.entry(new).or_default() += overlap;
+                *overlaps.entry(neighbour).or_default() += overlap;
+            }
+        }
+        let component = self.merged(&first, &second);
+        let loss = self.loss(&component);
+        let members = [first.members, second.members].concat();
+        self.groups.push(Some(Group { component, members, loss, overlaps }));
+    }
+}
+
+fn mixing(a: f64, b: f64) -> f64 {
+    let term = |part: f64| if part > 0.0 { part * ((a + b) / part).ln() } else { 0.0 };
+    term(a) + term(b)
+}
+
+fn link(overlaps: &mut Overlaps, i: usize, j: usize, overlap: f64) {
+    *overlaps[i].entry(j).or_default() += overlap;
+    *overlaps[j].entry(i).or_default() += overlap;
+}
+
+fn overlaps_in_rows(model: &Gmm, data: Data) -> Result<Overlaps> {
+    let count = data.rows.count();
+    let ranked = model.n_components().min(1 + RUNNERS_UP);
+    let (total, _) = data.totals();
+    let mut best = vec![0; count * ranked];
+    let mut posteriors = vec![0.0f64; count * ranked];
+    model.top_components(data.rows, ranked, &mut best)?;
+    model.posteriors_selected(data.rows, Selection::uniform(&best, ranked)?, &mut posteriors)?;
+
+    let blocks: Vec<_> = cut(0..count, BLOCK_ROWS).collect();
+    let of_blocks = parallel::map(blocks.len(), 200 * count, |block| {
+        let mut sums = BTreeMap::new();
+        for row in blocks[block].clone() {
+            let best = &best[row * ranked..][..ranked];
+            let posteriors = &posteriors[row * ranked..][..ranked];
+            for (&other, &posterior) in best.iter().zip(posteriors).skip(1) {
+                let sum = sums.entry((best[0] as u32, other as u32)).or_insert(0.0);
+                if posterior > LEAST_POSTERIOR {
+                    *sum += mixing(posteriors[0], posterior) * data.weight(row) / total;
+                }
+            }
+        }
+        Ok(sums)
+    })?;
+    let mut overlaps = vec![BTreeMap::new(); model.n_components()];
+    for ((i, j), overlap) in of_blocks.into_iter().flatten() {
+        link(&mut overlaps, i as usize, j as usize, overlap);
+    }
+    Ok(overlaps)
+}
+
+/// An estimate that takes no pass over the rows.
+fn overlaps_of_neighbours(model: &Gmm, candidates: &Candidates) -> Overlaps {
+    let mut overlaps = vec![BTreeMap::new(); model.n_components()];
+    for (k, weight) in model.weights().iter().enumerate() {
+        let others = candidates.neighbours(k).iter().filter(|n| n.component as usize != k);
+        for neighbour in others.take(NEIGHBOURS) {
+            let overlap = MIXING_PER_POSTERIOR * weight * f64::from(neighbour.overlap);
+            link(&mut overlaps, k, neighbour.component as usize, overlap);
+        }
+    }
+    overlaps
+}

@@ -1,0 +1,163 @@
+//! A sample of the rows, and what it shows about the columns.
+
+use std::sync::Arc;
+
+use ndarray::{Axis, concatenate};
+use rand::seq::SliceRandom;
+
+use super::start::{Scales, cells};
+use super::strays::strays;
+use super::{Census, Source};
+use crate::estimate::{Regulariser, Resolution, first_occurrences};
+use crate::{Data, OwnedData, OwnedRows, Result, Rows, random_stream};
+
+/// Rows enough to show each column's ties.
+pub const WITNESSES: usize = 4096;
+/// A rough model is enough to tell what is far from everything.
+const SCOUT_COMPONENTS: usize = 8;
+/// A sample has shown all the distinct rows, or nearly, once each has come this often on average.
+const REPEATS_OF_ALL: usize = 8;
+
+pub struct Survey {
+    pub census: Census,
+    /// In random order, so that the first rows are a sample too. Weights are multiplicities.
+    sample: OwnedData,
+    /// With weights that are shares of the whole.
+    strays: Option<OwnedData>,
+    pub scales: Scales,
+    resolution: Arc<Resolution>,
+    /// How many rows differ, if they are so few that the sample shows it.
+    pub distinct_rows: Option<usize>,
+}
+
+/// Some rows of a survey.
+pub struct Batch {
+    /// The strays come first.
+    pub data: OwnedData,
+    pub strays: usize,
+    /// How many rows it counts for.
+    pub rows: f64,
+}
+
+impl Survey {
+    /// Draws `size` rows. Looking for strays takes a pass over the source.
+    pub fn of(source: &dyn Source, size: usize, seed: u64, seeks_strays: bool) -> Result<Self> {
+        let census = source.census()?;
+        let mut random = random_stream(seed, 0);
+        let mut drawn = source.rows_at(&census.places(size, &mut random))?;
+        drawn.labels = None;
+        if !census.are_counts() {
+            drawn = with_multiplicities(drawn.view().rows);
+        }
+        let mut order: Vec<usize> = (0..drawn.view().rows.count()).collect();
+        order.shuffle(&mut random);
+        let sample = drawn.view().select(&order);
+        drop(drawn);
+
+        let mut survey = Self {
+            census,
+            scales: Scales::of(sample.view().rows)?,
+            sample,
+            strays: None,
+            resolution: Arc::default(),
+            distinct_rows: None,
+        };
+        if seeks_strays && !survey.is_whole() {
+            let few = survey.batch(WITNESSES).data;
+            let k = SCOUT_COMPONENTS.min(survey.size());
+            let scout = cells(few.view(), &survey.scales, k, &mut random)?;
+            let found = strays(source, survey.sample.view().rows, &scout)?;
+            let share = |row| found.view().weight(row) / census.weight;
+            let shares: Vec<f64> = (0..found.view().rows.count()).map(share).collect();
+            survey.strays = Some(OwnedData { weights: Some(shares), labels: None, ..found });
+        }
+        survey.read_ties()?;
+        Ok(survey)
+    }
+
+    fn read_ties(&mut self) -> Result<()> {
+        let witnesses = self.batch(WITNESSES);
+        let rows = witnesses.data.view().rows;
+        self.resolution = Arc::new(Resolution::of(rows)?);
+        self.scales.respect(&self.resolution, rows);
+        let distinct = first_occurrences(rows).into_iter().filter(|&is_new| is_new).count();
+        let has_seen_all = rows.count() >= self.census.rows && self.is_whole();
+        if has_seen_all || distinct * REPEATS_OF_ALL <= rows.count() {
+            self.distinct_rows = Some(distinct);
+        }
+        Ok(())
+    }
+
+    pub fn has_ties(&self) -> bool {
+        self.resolution.has_ties()
+    }
+
+    /// How many rows the sample has.
+    pub fn size(&self) -> usize {
+        self.sample.view().rows.count()
+    }
+
+    /// Whether the sample has every row.
+    pub fn is_whole(&self) -> bool {
+        let all =
+            if self.census.are_counts() { self.census.weight as usize } else { self.census.rows };
+        self.size() == all
+    }
+
+    /// The default's regulariser, for statistics that count for so many rows.
+    pub fn regulariser(&self, rows: f64) -> Regulariser {
+        Regulariser { resolution: self.resolution.clone(), rows, is_last: false }
+    }
+
+    /// The strays, and the first `size` rows of the sample, which stand for all the others.
+    pub fn batch(&self, size: usize) -> Batch {
+        let size = size.min(self.size());
+        let first = self.sample.view().slice(0..size);
+        let rows = first.weights().map_or(size as f64, |own| Census::of(own).as_ratios());
+        let Some(strays) = self.strays.as_ref().map(OwnedData::view).filter(|s| s.rows.count() > 0)
+        else {
+            let all: Vec<usize> = (0..size).collect();
+            return Batch { data: first.select(&all), strays: 0, rows };
+        };
+        let (total, _) = first.totals();
+        let stray_weights = (0..strays.rows.count()).map(|row| total * strays.weight(row));
+        let weights = stray_weights.chain((0..size).map(|row| first.weight(row))).collect();
+        let data = OwnedData {
+            rows: joined(strays.rows, first.rows),
+            weights: Some(weights),
+            labels: None,
+        };
+        Batch { data, strays: strays.rows.count(), rows }
+    }
+}
+
+/// Each run of equal rows once, with its length as its weight.
+fn with_multiplicities(rows: Rows) -> OwnedData {
+    let is_same = |row: usize, j| rows.get(row, j).to_bits() == rows.get(row - 1, j).to_bits();
+    let mut firsts = Vec::new();
+    let mut lengths = Vec::new();
+    for row in 0..rows.count() {
+        match lengths.last_mut() {
+            Some(length) if (0..rows.width()).all(|column| is_same(row, column)) => *length += 1.0,
+            _ => {
+                firsts.push(row);
+                lengths.push(1.0);
+            }
+        }
+    }
+    OwnedData { weights: Some(lengths), ..Data::from(rows).select(&firsts) }
+}
+
+fn joined(first: Rows, second: Rows) -> OwnedRows {
+    let same_width = "rows of one source";
+    match (first, second) {
+        (Rows::F32(a), Rows::F32(b)) => {
+            OwnedRows::F32(concatenate(Axis(0), &[a, b]).expect(same_width))
+        }
+        _ => {
+            let [a, b] = [first, second]
+                .map(|rows| crate::with_rows!(rows, view => view.mapv(crate::Real::wide)));
+            OwnedRows::F64(concatenate(Axis(0), &[a.view(), b.view()]).expect(same_width))
+        }
+    }
+}
