@@ -1,5 +1,7 @@
 """Time-frequency masks for beamforming, from a complex Gaussian mixture."""
 
+from __future__ import annotations
+
 import numpy as np
 from numpy.typing import ArrayLike
 

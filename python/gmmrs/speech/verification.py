@@ -1,5 +1,7 @@
 """GMM-UBM speaker verification, and the statistics that i-vector systems start from."""
 
+from __future__ import annotations
+
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
