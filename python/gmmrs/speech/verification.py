@@ -78,7 +78,7 @@ class Verifier(Saveable):
     def enroll(
         cls,
         ubm: Gmm,
-        data: "Mapping[Any, DataLike] | DataLike",
+        data: Mapping[Any, DataLike] | DataLike,
         relevance: float = 16.0,
         update: str = "mw",
         *,
