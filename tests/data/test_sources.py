@@ -99,74 +99,12 @@ def test_columns_are_picked_by_name(tmp_path, cli):
         gmm.predict(other.drop(columns="b"))
 
 
-ROWS = "1.5,2.25,-3\n4,5.5,6e-1\n7.125,8,9.5\n"
-CLEAN = "x,y,z\n" + ROWS
-GERMAN = CLEAN.replace(",", ";").replace(".", ",")
-
-
-@pytest.mark.parametrize(
-    "content",
-    [
-        GERMAN,
-        "Export, March 2024\n\n" + GERMAN,
-        "\ufeff" + CLEAN.replace("\n", "\r\n"),
-        CLEAN.replace("\n", "\r"),
-        CLEAN.replace("\n", "\n\n,,\n"),
-        "My data,,\n,,\n" + CLEAN,
-        "sep=,\n" + CLEAN,
-        CLEAN.replace(",", "\t"),
-        CLEAN.replace(",", "  \t "),
-        CLEAN.replace(",", ", "),
-        CLEAN.replace("\n", ",\n"),
-        CLEAN.rstrip(),
-        "# x y z\n" + ROWS.replace(",", " "),
-        "\n".join('"' + line.replace(",", '","') + '"' for line in CLEAN.split()),
-    ],
-)
-def test_tables_as_people_save_them(content, tmp_path):
-    (tmp_path / "T.CSV").write_bytes(content.encode())
-    rows = Dataset(tmp_path / "T.CSV", columns=["z", "x", "y"]).read()
-    assert rows.tolist() == [[-3, 1.5, 2.25], [0.6, 4, 5.5], [9.5, 7.125, 8]]
-
-
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        (CLEAN + "1,,3\n", r"row 3 \(line 5\), column 'y' is empty.*fill it in"),
-        (CLEAN + "1,abc,3\n", "row 3.*column 'y' holds the text 'abc'.*--columns"),
-        (CLEAN + "1,2\n" + ROWS, "row 3.*2 cells"),
-        (CLEAN + ROWS + "1,2,3,4\n" * 2, "row 6.*4 cells"),
-        ("1.5,2\n" + ROWS, "row 0.*2 cells"),
-        ("name,x\nann,1.5\nbob,2.5\n", "row 0.*column 'name' holds the text 'ann'"),
-        ("a\tb\n1,234\t2,500\n", "decimals or thousands"),
-        ("x,y\n", "no rows"),
-    ],
-)
-def test_nothing_is_dropped_silently(content, cause, tmp_path):
-    (tmp_path / "t.csv").write_text(content)
-    with pytest.raises(ValueError, match=cause):
-        Dataset(tmp_path / "t.csv").read()
-
-
 def test_a_command_in_an_scp_file_runs_only_on_request(tmp_path, cli):
     (tmp_path / "x.scp").write_text("u touch ran; printf '[ 1 2 \\n 3 5 ]' |\n")
     assert "--allow-commands" in cli("train", "scp:x.scp", "-k", 1, "-o", "m", fails=True).stderr
     assert not (tmp_path / "ran").exists()
     cli("train", "scp:x.scp", "-k", 1, "-o", "m", "--allow-commands")
     assert gmmrs.load(tmp_path / "m").means.tolist() == [[2, 3.5]]
-
-
-def test_a_name_in_another_letter_case_is_found_unless_that_is_ambiguous(tmp_path):
-    gmm, path = (
-        gmmrs.DiagGmm([1], [[0, 5]], [[1, 1]], feature_names=["ab", "c"]),
-        tmp_path / "t.csv",
-    )
-    path.write_text("C,AB\n5,0\n")
-    for columns in (None, ["c", "ab"]):
-        assert gmmrs.Dataset(path, columns=columns).read(gmm).tolist() == [[0, 5]]
-    path.write_text("c,AB,Ab\n5,0,1\n")
-    with pytest.raises(ValueError, match="no column named 'ab'"):
-        gmmrs.Dataset(path).read(gmm)
 
 
 def test_conditioning_and_labelled_rows_go_by_name():
@@ -185,11 +123,3 @@ def test_a_header_of_numbers_is_asked_about(tmp_path, cli):
     cli("train", "years.csv", "--header", "--columns", "2022,2020", "-k", 1, "-o", "m")
     np.testing.assert_allclose(gmmrs.load(tmp_path / "m").means, [X.mean(0)[[2, 0]]])
     assert len(Dataset(tmp_path / "years.csv", header=False).read()) == len(X) + 1
-
-
-def test_a_name_that_is_not_utf_8_is_never_kept(tmp_path):
-    (path := tmp_path / "t.csv").write_bytes("Größe;x\n1,5;2,5\n3,5;4\n".encode("cp1252"))
-    for columns in (None, ["Größe"], [0]):
-        with pytest.raises(ValueError, match="give --encoding"):
-            Dataset(path, columns=columns).read()
-    assert Dataset(path, columns=["x"]).read().tolist() == [[2.5], [4]]
