@@ -21,15 +21,30 @@ import gmmrs
 
 # A little over a minute of 39-dimensional frames.
 MAX_BYTES = 1 << 20
+# No real frame is so many standard deviations from the mean of the background model.
+MAX_DEVIATIONS = 1000
 
 
 def create_app(verifier=None):
     """The service for a verifier: by default, the one in the file that $VERIFIER names."""
     verifier = verifier or gmmrs.load(os.environ["VERIFIER"])
     speakers, width = set(verifier.speakers), verifier.ubm.n_features
+    ubm = verifier.ubm
+    centre = ubm.weights @ ubm.means
+    spread = np.sqrt(ubm.weights @ (ubm.variances + (ubm.means - centre) ** 2))
+    lowest, highest = centre - MAX_DEVIATIONS * spread, centre + MAX_DEVIATIONS * spread
     app = FastAPI()
 
+    def check_is_float32(frames):
+        """Read as float32, the low half of a float64 is random bits, or zero if it is round."""
+        values = frames.ravel()
+        low_halves_are_zero = np.count_nonzero(values) > 8 and not values[::2].any()
+        is_far = np.isfinite(frames) & ((frames < lowest) | (frames > highest))
+        if low_halves_are_zero or is_far.any():
+            raise ValueError("these are not frames of little-endian float32; are they float64?")
+
     def scores_of(frames, speaker):
+        check_is_float32(frames)
         if speaker is None:
             return dict(zip(verifier.speakers, verifier.score([frames])[0].tolist(), strict=True))
         return {speaker: verifier.score_trials([frames], [(speaker, 0)]).item()}

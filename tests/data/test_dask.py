@@ -75,6 +75,16 @@ def test_files_through_the_command(client, cli, tmp_path):
     assert_like_local(gmmrs.load(tmp_path / "m"))
 
 
+def test_workers_read_files_no_more_once_they_hold_them(client, tmp_path):
+    np.savetxt(tmp_path / "x.txt", X)
+
+    def remove_the_file(_):
+        (tmp_path / "x.txt").unlink(missing_ok=True)
+
+    data = gmmrs.Dataset(tmp_path / "x.txt", on_cluster=True)
+    assert_like_local(Trainer(**SETTINGS, callback=remove_the_file).fit(data))
+
+
 def test_a_worker_dies_part_way(client):
     def kill_a_worker(gmm):
         if gmm.history.n_iter == 2:

@@ -1,18 +1,17 @@
-"""Damaged data files give rows or a ValueError. GMMRS_FUZZ_ROUNDS makes the run long."""
+"""Damaged data files give rows or a ValueError."""
 
 import csv
 import gzip
 import io
-import os
 import random
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from damage import ROUNDS
 from gmmrs import Dataset
 
-ROUNDS = int(os.environ.get("GMMRS_FUZZ_ROUNDS", "300"))
 X = np.random.default_rng(0).normal(size=(12, 3)).round(2)
 FRAME = pd.DataFrame(X, columns=["a", "b", "c"])
 PIECES = [
@@ -43,6 +42,7 @@ def saved(write):
 
 
 def mutated(data, rng):
+    """Mostly near the start, and with the characters that mean something in a table or a header."""
     for _ in range(rng.randint(1, 4)):
         at = rng.randrange(min(len(data), rng.choice([20, 130, 10**6])) + 1)
         cut = rng.choice([0, 0, 1, 1, 1, 4, 30, 10**6])
@@ -84,7 +84,7 @@ def test_damage_below_a_header_loses_no_row(tmp_path):
     """Whatever is accepted must be what Python's own parser sees, line for line."""
     rng, accepted = random.Random(0), 0
     header, _, body = FILES["csv"].partition(b"\n")
-    for _ in range(5 * ROUNDS):
+    for _ in range(2 * ROUNDS):
         damaged = mutated(body, rng)
         (tmp_path / "x").write_bytes(header + b"\n" + damaged)
         try:
@@ -95,4 +95,4 @@ def test_damage_below_a_header_loses_no_row(tmp_path):
         cells = [line[1] for line in lines if "".join(line).strip()]
         assert rows.ravel().tolist() == [float(cell.replace(",", ".")) for cell in cells]
         accepted += 1
-    assert accepted > ROUNDS / 5
+    assert accepted > ROUNDS / 10

@@ -58,7 +58,11 @@ def test_bad_input_is_the_clients_fault(post):
     good = frames.tobytes()
     frames[2, 5] = np.inf
     too_much = bytes(EXAMPLE["MAX_BYTES"] + 1)
+    doubles = np.random.default_rng(0).normal(size=(3, 13))
     for body, query, status, detail in [
+        (doubles.tobytes(), "", 422, "float64"),
+        (doubles.astype("f4").astype("f8").tobytes(), "?speaker=bob", 422, "float64"),
+        (doubles.round().tobytes(), "", 422, "float64"),
         (b"", "", 400, "whole frames of 13"),
         (good[:-4], "", 400, "whole frames of 13"),
         (good, "?speaker=carol", 404, "no such speaker"),

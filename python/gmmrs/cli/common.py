@@ -1,7 +1,8 @@
 """What several subcommands need."""
 
 import functools
-from collections.abc import Callable, Iterable
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
 
 Kind = TypeVar("Kind")
 
+# Odd, and far from any seed that people type, so that no two batches of any runs share a seed.
+_SEED_STEP = 0x1E3779B97F4A7C15
+
 
 def load_as(kind: type[Kind], path: str, wanted: str | None = None) -> Kind:
     model = gmmrs.load(path)
@@ -25,6 +29,17 @@ def load_as(kind: type[Kind], path: str, wanted: str | None = None) -> Kind:
 
 def load_gmm(path: str) -> "Gmm":
     return load_as(gmmrs.Gmm, path, "single mixture")
+
+
+def column_names(gmm: "Gmm") -> Sequence[str]:
+    return gmm.feature_names or [f"x{column}" for column in range(gmm.n_features)]
+
+
+def batch_seeds(seed: int | None) -> Iterator[int]:
+    """A seed for each batch of a stream of random rows."""
+    from .._base.arrays import as_seed
+
+    return (each % 2**63 for each in itertools.count(as_seed(seed), _SEED_STEP))
 
 
 def check_output(output: str, inputs: Iterable[str | None]) -> None:

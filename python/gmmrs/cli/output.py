@@ -2,18 +2,28 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import IO, Any
+from itertools import chain
+from typing import IO, TYPE_CHECKING, Any
 
 import click
 
 from .._base.atomic import replacing
+from .common import column_list
+
+if TYPE_CHECKING:
+    from ..data.batches import Batch
 
 # The most numbers in a batch of results, which bounds the memory whatever the rows and K.
 BATCH_VALUES = 1 << 19
 
 _FORMATS = ("text", "csv", "tsv", "npy")
+
+
+keep_option = click.option(
+    "--keep", metavar="LIST", callback=column_list, help="Columns to copy, such as an id."
+)
 
 
 def output_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -31,6 +41,11 @@ def format_of(output: str | None, format: str | None) -> str:
     if format is None and suffix in ("npz", "parquet", "xlsx", "ark", "gz"):
         raise click.UsageError(f"results are written as {', '.join(_FORMATS)}, not as {suffix}")
     return format or (suffix if suffix in _FORMATS else "text")
+
+
+def check_keep(keep: Sequence[str] | None, output: str | None, format: str | None) -> None:
+    if keep and format_of(output, format) == "npy":
+        raise click.UsageError("--keep copies text, which a .npy file cannot hold; write CSV")
 
 
 def write_table(
@@ -57,6 +72,25 @@ def write_table(
             write_npy(file, results)
         else:
             write_text(file, results, header, format)
+
+
+def write_by_row(
+    method: Callable[[Any], Any], batches: Iterator["Batch"], header: Sequence[str], **options: Any
+) -> None:
+    """Writes the kept cells of each row, and the columns that `method` gives for it."""
+    filled = (batch for batch in batches if len(batch.rows))
+    first = next(filled)
+    step = max(1, BATCH_VALUES // len(header))
+
+    def results() -> Iterator[tuple[dict[str, list[str]], Any]]:
+        for batch in chain([first], filled):
+            for start in range(0, len(batch.rows), step):
+                part = slice(start, start + step)
+                kept = {name: cells[part] for name, cells in (batch.kept or {}).items()}
+                with batch.locating(start):
+                    yield kept, method(batch.rows[part])
+
+    write_table(results(), [*(first.kept or ()), *header], **options)
 
 
 def write_lines(lines: Iterable[str], output: str | None) -> None:

@@ -1,29 +1,25 @@
 """`gmmrs score` and `gmmrs predict`."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import gmmrs
 
-from .common import check_output, column_list, data_options, load_gmm
-from .output import BATCH_VALUES, format_of, output_options, write_table
+from .common import check_output, data_options, load_gmm
+from .output import check_keep, keep_option, output_options, write_by_row, write_table
 
 if TYPE_CHECKING:
     from ..data.batches import Batch
-
-_keep = click.option(
-    "--keep", metavar="LIST", callback=column_list, help="Columns to copy, such as an id."
-)
 
 
 @click.command()
 @click.argument("model")
 @click.argument("data", nargs=-1, required=True)
 @click.option("--per-utterance", is_flag=True, help="Print each utterance's name and mean instead.")
-@_keep
+@keep_option
 @output_options
 @data_options
 def score(model: str, data: tuple[str, ...], per_utterance: bool, **options: Any) -> None:
@@ -48,7 +44,7 @@ def score(model: str, data: tuple[str, ...], per_utterance: bool, **options: Any
 @click.argument("model")
 @click.argument("data", nargs=-1, required=True)
 @click.option("--posteriors", is_flag=True, help="Print every component's probability instead.")
-@_keep
+@keep_option
 @output_options
 @data_options
 def predict(model: str, data: tuple[str, ...], posteriors: bool, **options: Any) -> None:
@@ -72,31 +68,11 @@ def _open(
 ) -> tuple["gmmrs.Gmm", Iterator["Batch"]]:
     """Takes the options for reading out of `options`, and leaves those for writing."""
     keep = options.pop("keep")
-    if keep and format_of(options["output"], options["format"]) == "npy":
-        raise click.UsageError("--keep copies text, which a .npy file cannot hold; write CSV")
+    check_keep(keep, options["output"], options["format"])
     if options["output"]:
         check_output(options["output"], [model, *data])
     gmm = load_gmm(model)
     return gmm, gmmrs.Dataset(data, keep=keep, **options.pop("reading")).batches(gmm)
-
-
-def write_by_row(
-    method: Callable[[Any], Any], batches: Iterator["Batch"], header: Sequence[str], **options: Any
-) -> None:
-    """Writes the kept cells of each row, and the columns that `method` gives for it."""
-    filled = (batch for batch in batches if len(batch.rows))
-    first = next(filled)
-    step = max(1, BATCH_VALUES // len(header))
-
-    def results() -> Iterator[tuple[dict[str, list[str]], Any]]:
-        for batch in chain([first], filled):
-            for start in range(0, len(batch.rows), step):
-                part = slice(start, start + step)
-                kept = {name: cells[part] for name, cells in (batch.kept or {}).items()}
-                with batch.locating(start):
-                    yield kept, method(batch.rows[part])
-
-    write_table(results(), [*(first.kept or ()), *header], **options)
 
 
 def _means(

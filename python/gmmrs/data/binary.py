@@ -1,5 +1,6 @@
 """Files of numbers as they lie in memory: `.npy`, `.npz` and raw floats."""
 
+import errno
 import io
 import math
 import os
@@ -206,7 +207,10 @@ class NpzFile:
                         if len(keys) > 1:
                             self._check_is_utterance(storage, choice)
                         yield from in_order(file, storage, origin, choice)
-        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError) as error:
+            # A damaged directory can point before the start of the file.
+            if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+                raise
             raise ValueError(f"{self.place}: the file is cut short or damaged ({error})") from None
 
     def _check_is_utterance(self, storage: Storage, choice: Choice) -> None:

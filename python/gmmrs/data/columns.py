@@ -38,7 +38,7 @@ class Heading:
         """The column of this name or else, if there is just one, of a name that looks like it."""
         if name in self:
             return (self._exact.get(name) or self._loose[_loosely(name)])[0]
-        known = f"the columns are {listed(self.names)}" if self.names else "the columns have none"
+        known = f"the columns are {listed(self.names)}" if self.names else "the table has no header"
         if any(map(is_garbled, self.names or ())):
             known += "; if these are misread, give --encoding (encoding= in Python)"
         raise ValueError(f"there is no column named {name!r}; {known}")

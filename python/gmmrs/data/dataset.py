@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, Protocol, TypeAlias, Union
+from typing import IO, Any, Protocol, TypeAlias, Union
 
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -15,7 +15,7 @@ from .batches import Batch, Input, enlarged, read_ahead
 from .binary import Storage
 from .columns import Choice, Column, Names
 from .dialect import TextOptions
-from .files import FileOptions, open_files
+from .files import FileOptions, Sequential, open_files
 from .memory import in_memory
 
 DataLike: TypeAlias = Union[ArrayLike, os.PathLike[str], Iterable[Any], "Dataset"]
@@ -140,6 +140,23 @@ class Dataset:
         batches = enlarged(self._as_read(like))
         # A thread that waits on a pipe could not be stopped, and a generator may be tied to ours.
         return read_ahead(batches) if self.in_files and self._rereadable else batches
+
+    def table_format(self) -> str | None:
+        """Whether the data is one file of "text" or "parquet", which `write_filled` can copy."""
+        if len(self._inputs) != 1 or not hasattr(self._inputs[0], "write_filled"):
+            return None
+        if isinstance(self._inputs[0], Sequential):
+            return "text" if self._inputs[0].is_table() else None
+        return "parquet"
+
+    def write_filled(
+        self, output: IO[bytes], fill: Callable[[Floats], Floats], like: HasColumns | None = None
+    ) -> None:
+        """Copies a table, and fills each hole in its rows from what `fill` gives for them."""
+        if self.table_format() is None:
+            raise ValueError("only one table of text or one Parquet file can be copied")
+        table: Any = self._inputs[0]
+        table.write_filled(self._choice(like)._replace(missing=True), fill, output)
 
     @property
     def in_files(self) -> bool:

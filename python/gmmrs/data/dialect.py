@@ -3,11 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from .. import _core
 from .._base.arrays import as_count
 from .._base.errors import AmbiguousHeader
+from .binary import MAX_WIDTH
 from .columns import Heading
 
 # How pandas, R, spreadsheets and databases write a cell that has no value.
@@ -16,6 +18,8 @@ _NUMBER = re.compile(r"[+-]?([.,]?\d[\d.,]*([eE][+-]?\d+)?|(?i:inf|infinity))", 
 _WHOLE = re.compile(r"[+-]?\d+")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _YEAR = re.compile(r"(18|19|20)\d\d")
+# So many columns of numbers are enough to know a header by.
+_MOST_JUDGED = 256
 
 Cells = list[str]
 
@@ -56,7 +60,9 @@ def find_dialect(head: bytes, options: TextOptions, known_names: Sequence[str]) 
     separators = options.separator or "\t;,| ".replace(options.decimal or ".", "")
     cuts = [_Cut(head, separator, options.skip_rows is None) for separator in separators]
     # With none that gives several cells, the table has one column, and the first will do.
-    cut = min([cut for cut in cuts if cut.n_cells > 1] or cuts[:1], key=_Cut.faults)
+    is_one_known_column = cuts[0].n_cells == 1 and cuts[0].starts_with(known_names)
+    several = [] if is_one_known_column else [cut for cut in cuts if cut.n_cells > 1]
+    cut = min(several or cuts[:1], key=_Cut.faults)
     if not cut.lines:
         raise ValueError("the data has no rows")
     return cut.dialect(options, known_names)
@@ -72,16 +78,25 @@ class _Cut:
         body = [cells for cells in self.lines if not _is_comment(cells)] or self.lines or [[]]
         last = body[len(body) // 2 :][-9:]
         self.n_cells = Counter(map(len, reversed(last))).most_common(1)[0][0]
+        if self.n_cells > MAX_WIDTH:
+            raise ValueError(f"a table may have at most {MAX_WIDTH} columns")
         # Lines may end with a separator.
         self.width = max(_filled(cells) for cells in body if len(cells) == self.n_cells)
         rows = [cells for cells in last if len(cells) == self.n_cells]
-        self.numeric = [at for at in range(self.width) if _is_numeric([row[at] for row in rows])]
+        numeric = (at for at in range(self.width) if _is_numeric([row[at] for row in rows]))
+        self.numeric = list(islice(numeric, _MOST_JUDGED))
         self.first = self._count_titles() if may_have_titles else 0
 
-    def faults(self) -> tuple[bool, bool, bool, int]:
+    def faults(self) -> tuple[bool, bool, bool, int, int]:
         """What speaks against this separator, the gravest first."""
         is_ragged = not all(map(self._fits, self.lines[self.first :]))
-        return not self.numeric, is_ragged, self.separator == " ", self.first
+        return not self.numeric, is_ragged, self.separator == " ", self.first, -len(self.numeric)
+
+    def starts_with(self, names: Sequence[str]) -> bool:
+        """Whether there are names, and the first line has them all."""
+        top = self.lines[self.first] if self.lines else []
+        heading = Heading(top, len(top))
+        return bool(names) and all(name in heading for name in names)
 
     def dialect(self, options: TextOptions, known_names: Sequence[str]) -> Dialect:
         top = self.lines[self.first][: self.width]
@@ -92,8 +107,7 @@ class _Cut:
         if names and not (is_header and self._numbers_may_be_names(judged)):
             is_header = False
         elif is_header is None:
-            heading = Heading(top, len(top))
-            is_known = bool(known_names) and all(name in heading for name in known_names)
+            is_known = self.starts_with(known_names)
             is_header = is_known or (has_words and not any(map(is_number, judged)))
             if not is_header and (has_words or self._numbers_may_be_names(judged)):
                 shown = ", ".join(top[:3])[:60]
@@ -120,9 +134,8 @@ class _Cut:
             if has_header or (self.separator == " " and _is_comment(cells)):
                 may_be_row = is_number(cells[0])
             else:
-                may_be_row = any(map(is_number, cells)) or (
-                    self._fits(cells) and cells[0][:1] != "#"
-                )
+                fits = self._fits(cells) and not _is_comment(cells)
+                may_be_row = fits or any(map(is_number, cells))
             if may_be_row:
                 return at
         return first
@@ -145,16 +158,21 @@ class _Cut:
             name = cells[0].removeprefix("# ")
             names = cells[1:] if name == "#" and self.separator == " " else [name, *cells[1:]]
             return names[: self.width] if self._fits(names) and _is_word(names[-1] or "-") else None
-        firsts = [row[0] for row in self.lines[self.first :]]
-        if len(cells) != self.width - 1 or not all(
-            _WHOLE.fullmatch(x) or _is_word(x) for x in firsts
-        ):
-            return None
-        if len(cells) == 1 and self.separator in ", " and not options.separator:
+        firsts = (row[0] for row in self.lines[self.first :])
+        has_row_names = all(_WHOLE.fullmatch(cell) or _is_word(cell) for cell in firsts)
+        lacks_first = has_row_names and len(cells) == self.width - 1
+        if lacks_first and len(cells) == 1 and self.separator in ", " and not options.separator:
             shown = self.separator.join(self.lines[self.first])[:60]
             advice = "give --separator or --decimal (separator= or decimal= in Python)"
             raise ValueError(f"{shown!r} may be one cell or two; {advice}")
-        return ["", *cells]
+        if lacks_first:
+            return ["", *cells]
+        if len(cells) > 1 and self.separator != " " and options.header is None:
+            advice = "if it is a title, give --skip-rows (skip_rows= in Python)"
+            raise ValueError(
+                f"the header has {len(cells)} cells, and the rows {self.width}; {advice}"
+            )
+        return None
 
     def _numbers_may_be_names(self, top: Cells) -> bool:
         """Whether they count from 0, are years, or run in order far from the numbers below."""

@@ -4,11 +4,12 @@ import io
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
+from .._base.arrays import Floats
 from .._base.errors import about
 from ..formats.kaldi.specifiers import is_specifier
 from . import recordings
@@ -24,6 +25,7 @@ _WORKBOOKS = (".xlsx", ".xls", ".ods")
 _GZIP_MAGIC = b"\x1f\x8b\x08"
 _ZIP_MAGIC = b"PK\x03\x04"
 _PARQUET_MAGIC = b"PAR1\x15"
+_BINARY_MAGICS = (NPY_MAGIC, _ZIP_MAGIC, _PARQUET_MAGIC)
 
 
 class FileOptions(NamedTuple):
@@ -52,7 +54,9 @@ def files_of(name: str) -> Iterator[str | int]:
         return
     for part in _parts_of(name):
         if specifier := _kaldi_specifier(part):
-            yield specifier.partition(":")[2]
+            from ..formats.kaldi import archives
+
+            yield from (0 if file == "-" else file for file in archives.files_of(specifier))
         elif member := _npz_member(part):
             yield member[1]
         else:
@@ -159,6 +163,22 @@ class Sequential:
                     yield from in_order(file, storage, self._origin, choice)
                 else:
                     yield from Table(file, self._options.text, choice).batches(self._origin)
+
+    def is_table(self) -> bool:
+        if self._options.raw:
+            return False
+        if not self.is_pipe:
+            with self._opened() as file:
+                return not file.peek().startswith(_BINARY_MAGICS)
+        # A named pipe cannot be looked into without using it up.
+        stdin: Any = sys.stdin.buffer
+        return self._path is not None or not stdin.peek().startswith(_BINARY_MAGICS)
+
+    def write_filled(
+        self, choice: Choice, fill: Callable[[Floats], Floats], output: IO[bytes]
+    ) -> None:
+        with self._opened() as file, about(self._origin.place):
+            Table(file, self._options.text, choice).write_filled(fill, output)
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:

@@ -53,7 +53,7 @@ def with_holes_filled(frame: Any, names: Sequence[str] | None, filled: Floats) -
         return filled
     picker = Picker(heading_of(table), Choice(missing=True, names=tuple(names or ()) or None))
     for position, values in picker.refilled(_columns_of(table), filled).items():
-        table = _with_column(table, position, values)
+        table = with_column(table, position, values)
     if is_frame(frame):
         return table
     return table.iloc[0] if _is_labelled_row(frame, names) else table[table.columns[0]]
@@ -207,7 +207,7 @@ def _columns_of(frame: Any) -> Callable[[int], Any]:
     return lambda position: frame[labels[position]]
 
 
-def _with_column(frame: Any, position: int, values: Floats) -> Any:
+def with_column(frame: Any, position: int, values: Floats) -> Any:
     """A copy of the frame, with new values in one column."""
     if isinstance(frame, np.ndarray):
         frame = frame.copy()

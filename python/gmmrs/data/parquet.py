@@ -1,17 +1,19 @@
 """Parquet files, which Arrow decodes a few pages at a time however large their row groups are."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any
 
 import pyarrow
 import pyarrow.parquet
 
+from .._base.arrays import Floats
 from .._base.errors import about, rows_from
 from .batches import BATCH_BYTES, Batch, Origin
 from .columns import Choice
-from .frames import Picker, arrow_heading
+from .frames import Picker, arrow_heading, with_column
 
 # What is read of a column at a time. With no such buffer, Arrow reads a whole row group.
 _BUFFER_BYTES = 64 << 10
@@ -35,6 +37,24 @@ class ParquetFile:
                 yield self.origin.batch(rows, start, names, kept)
                 start += len(rows)
 
+    def write_filled(
+        self, choice: Choice, fill: Callable[[Floats], Floats], output: IO[bytes]
+    ) -> None:
+        """Writes every column, with the values from `fill` in the holes of the chosen ones."""
+        with self._opened() as file:
+            picker = Picker(arrow_heading(file.schema_arrow), choice)
+            schema = _widened(file, picker.used)
+            start = 0
+            with pyarrow.parquet.ParquetWriter(output, schema) as writer:
+                for batch in file.iter_batches(_rows_at_a_time(file, len(schema))):
+                    table = pyarrow.table(batch)
+                    with rows_from(start):
+                        filled = fill(picker.take(table.column).rows)
+                    for position, values in picker.refilled(table.column, filled).items():
+                        table = with_column(table, position, values)
+                    writer.write_table(table.cast(schema, safe=False))
+                    start += len(table)
+
     @contextmanager
     def _opened(self) -> Iterator[Any]:
         with open(self.path, "rb") as stream, about(self.origin.place):
@@ -47,6 +67,25 @@ class ParquetFile:
                     raise
                 cause = str(error).partition("\n")[0]
                 raise ValueError(f"not a Parquet file, or it is damaged ({cause})") from None
+
+
+def _widened(file: Any, used: list[int]) -> Any:
+    """The file's schema, with float64 for each used column that has nulls and holds no floats."""
+    schema = file.schema_arrow
+    notes = schema.pandas_metadata
+    for position in used:
+        field = schema.field(position)
+        if pyarrow.types.is_floating(field.type) or pyarrow.types.is_nested(field.type):
+            continue
+        if any(batch[field.name].null_count for batch in file.iter_batches(columns=[field.name])):
+            schema = schema.set(position, field.with_type(pyarrow.float64()))
+            # pandas would turn the column back into the type that it has noted.
+            for note in notes["columns"] if notes else ():
+                if note.get("field_name") == field.name:
+                    note.update(pandas_type="float64", numpy_type="float64", metadata=None)
+    return (
+        schema.with_metadata(schema.metadata | {b"pandas": json.dumps(notes)}) if notes else schema
+    )
 
 
 def _rows_at_a_time(file: Any, n_columns: int) -> int:

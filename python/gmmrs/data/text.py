@@ -2,13 +2,15 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO, NamedTuple
 
+import numpy as np
+
 from .. import _core
-from .._base.arrays import Doubles
+from .._base.arrays import Doubles, Floats
+from .._base.errors import rows_from
 from .batches import BATCH_BYTES, Batch, Origin
-from .binary import MAX_WIDTH
 from .columns import LEAVE_OUT, Choice, Heading, Names, hole_in, infinity_in, is_garbled, text_in
 from .dialect import HOLES, TextOptions, find_decimal, find_dialect, is_number
 
@@ -42,7 +44,7 @@ class Piece(NamedTuple):
     """Row by row."""
 
 
-class _Decoder(io.TextIOWrapper):
+class _Borrowed(io.TextIOWrapper):
     def close(self) -> None:
         """Leaves the file to its owner."""
 
@@ -52,20 +54,18 @@ class Table:
 
     def __init__(self, file: IO[bytes], options: TextOptions, choice: Choice) -> None:
         # Bytes that do not decode pass through, since they may be in a column that is not used.
-        self._file = _Decoder(file, options.encoding, "surrogateescape", newline="")
+        self._file = _Borrowed(file, options.encoding, "surrogateescape", newline="")
         self._line = 0
-        self.preamble = b""
+        self._preamble = b""
         while self._line < (options.skip_rows or 0) and (skipped := self._read(0)):
-            self.preamble += skipped
+            self._preamble += skipped
             self._line += 1
         head = self._read(_TEXT_BYTES)
         self._looks_binary = _CONTROL.search(head, 0, 4096) is not None
         try:
             dialect = find_dialect(head, options, choice.known_names)
-            if dialect.width > MAX_WIDTH:
-                raise ValueError(f"a table may have at most {MAX_WIDTH} columns")
             self._heading = Heading(dialect.names, dialect.width)
-            self.grammar = Grammar(
+            self._grammar = Grammar(
                 separator=dialect.separator,
                 width=dialect.width,
                 columns=choice.positions(self._heading),
@@ -79,23 +79,40 @@ class Table:
             raise ValueError(_NO_TABLE) if self._looks_binary else error from None
         self._line_end = b"\n" if b"\n" in head else b"\r"
         self._line += head.count(self._line_end, 0, dialect.start)
-        self.preamble += head[: dialect.start]
+        self._preamble += head[: dialect.start]
         self._first_rows = head[dialect.start :]
 
     def batches(self, origin: Origin) -> Iterator[Batch]:
-        labels = [str(self._heading.label(at)) for at in self.grammar.kept]
-        for piece in self.pieces():
+        labels = [str(self._heading.label(at)) for at in self._grammar.kept]
+        for piece in self._pieces():
             cells = [cell.decode(errors="surrogateescape") for cell in piece.kept]
             kept = {label: cells[at :: len(labels)] for at, label in enumerate(labels)}
             if len(piece.rows):
                 yield origin.batch(piece.rows, piece.start, self._names, kept or None)
 
-    def pieces(self) -> Iterator[Piece]:
+    def write_filled(self, fill: Callable[[Floats], Floats], output: IO[bytes]) -> None:
+        """Writes the table as it was read, but for its holes, which take the values from `fill`."""
+        encoder = _Borrowed(output, self._file.encoding, "surrogateescape", newline="")
+        # The top waits for the first rows, so that bad input prints nothing.
+        text = self._preamble
+        for piece in self._pieces():
+            if len(piece.rows):
+                with rows_from(piece.start):
+                    filled = np.asarray(fill(piece.rows), np.float64)
+                text += _core.fill_holes(piece.text, self._grammar, filled)
+                encoder.write(text.decode(errors="surrogateescape"))
+                text = b""
+            else:
+                text += piece.text
+        encoder.write(text.decode(errors="surrogateescape"))
+        encoder.flush()
+
+    def _pieces(self) -> Iterator[Piece]:
         text = self._first_rows or self._read(_TEXT_BYTES)
         row = 0
         while text:
-            parsed = _core.parse_rows(text, self.grammar)
-            rows = parsed.values.reshape(-1, len(self.grammar.columns))
+            parsed = _core.parse_rows(text, self._grammar)
+            rows = parsed.values.reshape(-1, len(self._grammar.columns))
             yield Piece(text[: parsed.used], rows, row, parsed.kept)
             row += len(rows)
             self._line += text.count(self._line_end, 0, parsed.used)
@@ -121,28 +138,28 @@ class Table:
         # pandas writes the positions of a frame that has no names.
         if names is None or names == [str(at) for at in range(len(names))]:
             return None
-        for at in self.grammar.columns:
+        for at in self._grammar.columns:
             if is_garbled(names[at]):
                 advice = "give --encoding (encoding= in Python), such as cp1252"
                 raise ValueError(f"the column name {names[at]!r} cannot be decoded; {advice}")
             if not names[at] and choice.columns is None:
                 raise ValueError(f"column {at} has no name, and may number the rows; {LEAVE_OUT}")
-        used = tuple(names[at] for at in self.grammar.columns)
+        used = tuple(names[at] for at in self._grammar.columns)
         return used if all(used) else None
 
     def _overcome(self, fault: "_core.Fault", text: bytes, row: int) -> None:
         """Settles the decimal mark if the row that starts `text` has the first. Else raises."""
-        grammar = self.grammar
+        grammar = self._grammar
         if grammar.decimal is None and is_number(fault.text):
             records = [record.cells for record in _core.split_head(text, grammar.separator)]
             whole = [cells for cells in records if len(cells) >= grammar.width]
             used = [[cells[at] for at in grammar.columns] for cells in whole]
-            self.grammar = grammar._replace(decimal=find_decimal(used, grammar.separator, row > 0))
+            self._grammar = grammar._replace(decimal=find_decimal(used, grammar.separator, row > 0))
             return
         if self._looks_binary and not row:
             raise ValueError(_NO_TABLE)
         line = self._line + 1 + text[: len(text) - len(text.lstrip(b"\r\n"))].count(self._line_end)
-        advice = "" if row else ". If the table starts lower, give --skip-rows"
+        advice = "" if row else ". If the layout is misread, give --skip-rows or --separator"
         raise ValueError(f"row {row} (line {line}){self._explained(fault)}{advice}")
 
     def _explained(self, fault: "_core.Fault") -> str:
@@ -157,5 +174,5 @@ class Table:
             return infinity_in(label, fault.text)
         return (
             f", column {label!r} holds {fault.text[:40]!r}, and the decimal mark is "
-            f"{self.grammar.decimal!r}; --decimal names it, and allows the other between thousands"
+            f"{self._grammar.decimal!r}; --decimal names it, and allows the other between thousands"
         )

@@ -22,11 +22,19 @@ FORMATS = {
     "sptk3": ".sptk3",
 }
 MAX_FILE_BYTES = 1 << 32
+_TOO_LARGE = f"a model file may have at most {MAX_FILE_BYTES >> 30} GiB"
 _HEAD_BYTES = 64
 
 
 def save(value: Saveable, path: PathLike, format: str, **options: Any) -> None:
-    data = _codec(format).encode(value, **options)
+    codec = _codec(format)
+    data = codec.encode(value, **options)
+    if len(data) > MAX_FILE_BYTES:
+        raise ValueError(f"{_TOO_LARGE}, and this one would have {len(data) / 2**30:.1f}")
+    if format == "kaldi":
+        # Rounding to float32 can leave a model that is not valid.
+        with about("the file would not load, so it was not written"):
+            codec.decode(data)
     with replacing(path) as file:
         file.write(data)
 
@@ -45,7 +53,7 @@ def load(path: PathLike, format: str | None = None, **options: Any) -> Any:
                 "an SPTK file needs its format and its number of features to be given"
             )
         if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
-            raise ValueError(f"a model file may have at most {MAX_FILE_BYTES >> 30} GiB")
+            raise ValueError(_TOO_LARGE)
         return codec.decode(head + file.read(), **options)
 
 
