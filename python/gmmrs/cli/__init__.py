@@ -37,6 +37,8 @@ def main() -> int:
     except EXPECTED as error:
         print(f"gmmrs: error: {describe(error)}", file=sys.stderr)
         return 1
+    # The collection at exit would take several milliseconds, to free what the system frees anyway.
+    gc.freeze()
     return status
 
 

@@ -39,7 +39,7 @@ class TransitionModel(Saveable):
     def __init__(self, topology: Sequence[Entry], states: ArrayLike, log_probs: ArrayLike) -> None:
         self.topology = tuple(topology)
         self.states = frozen(as_indices(states, "states").reshape(-1, 4).copy())
-        self.log_probs = frozen(as_doubles(log_probs, "log_probs", 1).copy())
+        self.log_probs = _checked(as_doubles(log_probs, "log_probs", 1).copy())
         hmms = {phone: entry.states for entry in topology for phone in entry.phones}
         if len(hmms) != sum(len(entry.phones) for entry in topology):
             raise ValueError("the topology lists a phone twice")
@@ -58,8 +58,6 @@ class TransitionModel(Saveable):
                 break
         if not 1 < len(pdfs) == len(self.log_probs):
             raise ValueError(f"the {len(self.log_probs)} log probabilities do not match the arcs")
-        if not (np.isfinite(self.log_probs).all() and self.log_probs.max() <= 0):
-            raise ValueError("log probabilities must be finite and at most 0")
         self.pdfs = frozen(np.array(pdfs))
         self._starts = np.array(starts)
 
@@ -114,7 +112,10 @@ class TransitionModel(Saveable):
                 probs = (pooled + tau * np.exp(log_probs[ids[:, 0]])) / (totals + tau)
             with np.errstate(divide="ignore"):
                 log_probs[ids] = np.log(probs)[:, None]
-        return type(self)(self.topology, self.states, log_probs)
+        # Only the probabilities change, so the arcs need not be numbered again.
+        updated = object.__new__(type(self))
+        vars(updated).update(vars(self), log_probs=_checked(log_probs))
+        return updated
 
     def _tied_arcs(self, share_for_pdfs: bool) -> list[Indices]:
         """Transition-ids as (groups, states of a group, arcs), in the order of their updates."""
@@ -142,3 +143,9 @@ class TransitionModel(Saveable):
         entries = record.fields["topology"]
         topology = [Entry(phones, [State(*each) for each in states]) for phones, states in entries]
         return cls(topology, record.arrays["states"], record.arrays["log_probs"])
+
+
+def _checked(log_probs: Doubles) -> Doubles:
+    if not (np.isfinite(log_probs) & (log_probs <= 0)).all():
+        raise ValueError("log probabilities must be finite and at most 0")
+    return frozen(log_probs)

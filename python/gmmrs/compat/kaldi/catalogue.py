@@ -88,8 +88,16 @@ PROGRAMS["fgmm-global-est"] = PROGRAMS["fgmm-global-est"]._replace(
 )
 
 #: The programs whose usual call is too short to repay Python's start-up. docs/kaldi.md has times.
-BRIEF = frozenset(
-    """gmm-acc-stats-ali gmm-acc-stats gmm-sum-accs gmm-est gmm-est-map gmm-mixup gmm-copy gmm-info
-    gmm-global-sum-accs gmm-global-est gmm-global-copy gmm-global-info gmm-global-to-fgmm
-    fgmm-global-sum-accs fgmm-global-copy fgmm-global-info fgmm-global-to-gmm""".split()  # noqa: SIM905
-)
+BRIEF = frozenset(PROGRAMS) - {
+    "gmm-global-init-from-feats",
+    "gmm-compute-likes",
+    "gmm-gselect",
+    "gmm-global-acc-stats",
+    "gmm-global-get-frame-likes",
+    "fgmm-gselect",
+    "fgmm-global-acc-stats",
+    "fgmm-global-acc-stats-post",
+    "fgmm-global-get-frame-likes",
+    "fgmm-global-gselect-to-post",
+    "fgmm-global-est",
+}

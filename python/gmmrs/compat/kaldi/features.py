@@ -1,7 +1,8 @@
 """A program's features in batches, each utterance with what the other tables hold for it."""
 
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, TypeVar
@@ -138,18 +139,17 @@ class Features:
             yield from map(answer, self._batches())
             return
         with ThreadPoolExecutor(1) as worker:
-            running = None
+            running: deque[Future[tuple[Frames, Value]]] = deque()
             for frames in self._batches():
-                finishing, running = running, worker.submit(answer, frames)
-                if finishing:
-                    yield finishing.result()
-            if running:
-                yield running.result()
+                running.append(worker.submit(answer, frames))
+                if len(running) > 1:
+                    yield running.popleft().result()
+            yield from (last.result() for last in running)
 
     def each(self, work: Callable[[Frames], None]) -> None:
         """Like `map`, for work that gives no result."""
-        for _ in self.map(work, None):
-            pass
+        # A loop's variable would keep one more batch in memory.
+        deque(self.map(work, None), maxlen=0)
 
     def _batches(self) -> Iterator[Frames]:
         def size(utterance: Utterance) -> int:

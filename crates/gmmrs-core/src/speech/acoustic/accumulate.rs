@@ -1,18 +1,12 @@
 //! Statistics from frames whose pdfs are known.
 
-use ndarray::Array2;
-
-use super::AmDiagGmm;
-use crate::linalg::{row_mut, sum};
-use crate::stats::Totals;
-use crate::{Data, Layout, Result, Selection, Stats, ensure, parallel, vectorised, with_rows};
+use super::{AmDiagGmm, few};
+use crate::{Data, Layout, Result, Selection, Stats, ensure, parallel};
 
 /// Frames of one pdf that are gathered at a time.
 const PIECE_ROWS: usize = 2048;
 /// Up to this many frames do not repay preparing their pdf for the kernels.
 const FEW_ROWS: usize = 128;
-/// ln of a posterior that adds nothing to a float64 sum of about 1.
-const NEGLIGIBLE: f64 = -37.0;
 
 /// A frame of some pdf, and the position of that pair among all that are listed.
 #[derive(Clone, Copy, Default)]
@@ -99,7 +93,7 @@ impl AmDiagGmm {
         let sum_gathered = || {
             let own = Data::new(gathered.view(), weights.as_deref())?;
             if rows.len() <= FEW_ROWS
-                && let Ok(stats) = self.sum_few(piece.pdf, own)
+                && let Ok(stats) = few::accumulate(&self.pool, self.span(piece.pdf), own)
             {
                 return Ok(stats);
             }
@@ -108,77 +102,4 @@ impl AmDiagGmm {
         };
         sum_gathered().map_err(|error| error.renumbered(|row| rows[row]))
     }
-
-    /// The E-step of one pdf, a row at a time and straight from the pool.
-    fn sum_few(&self, pdf: usize, data: Data) -> Result<Stats> {
-        let span = self.span(pdf);
-        let width = self.n_features();
-        let cells = self.pool.cells(span.clone());
-        let means = &self.pool.means[cells.clone()];
-        let peaks: Vec<f64> = span.clone().map(|k| self.pool.log_peak(k)).collect();
-        let mut precisions = self.pool.variances[cells].to_vec();
-
-        let mut occupancy = vec![0.0; span.len()];
-        let mut first = Array2::zeros((span.len(), width));
-        let mut second = Array2::zeros((span.len(), width));
-        let mut log_likelihood = 0.0;
-        let mut frame = vec![0.0; width];
-        let mut shares = vec![0.0; span.len()];
-        vectorised!(_ => {
-            for value in &mut precisions {
-                *value = value.recip();
-            }
-            for index in 0..data.rows.count() {
-                with_rows!(data.rows, rows => widen(rows.row(index).as_slice(), &mut frame));
-                for k in 0..span.len() {
-                    let cells = k * width..(k + 1) * width;
-                    let squares = scaled_distance(&frame, &means[cells.clone()], &precisions[cells]);
-                    shares[k] = peaks[k] - 0.5 * squares;
-                }
-                log_likelihood += data.weight(index) * softmax(&mut shares);
-                for k in (0..span.len()).filter(|&k| shares[k] > 0.0) {
-                    let gamma = shares[k] * data.weight(index);
-                    occupancy[k] += gamma;
-                    let sums = row_mut(&mut first, k).iter_mut().zip(row_mut(&mut second, k));
-                    for ((first, second), (x, mean)) in sums.zip(frame.iter().zip(&means[k * width..])) {
-                        let deviation = x - mean;
-                        *first += gamma * deviation;
-                        *second += gamma * deviation * deviation;
-                    }
-                }
-            }
-        });
-        let (weight, rows) = data.totals();
-        let moments = [self.pool.means(span).to_owned(), first, second];
-        Stats::new(Layout::Diagonal, occupancy, moments, Totals { log_likelihood, weight, rows })
-    }
-}
-
-#[inline(always)]
-fn widen<T: Copy + Into<f64>>(row: Option<&[T]>, frame: &mut [f64]) {
-    for (wide, value) in frame.iter_mut().zip(row.expect("gathered rows are contiguous")) {
-        *wide = (*value).into();
-    }
-}
-
-/// Σ precision × (x − mean)²
-#[inline(always)]
-fn scaled_distance(frame: &[f64], mean: &[f64], precisions: &[f64]) -> f64 {
-    let mean = &mean[..frame.len()];
-    let precisions = &precisions[..frame.len()];
-    sum(frame.len(), |j| precisions[j] * (frame[j] - mean[j]).powi(2))
-}
-
-/// Turns scores into posteriors, and returns ln Σ exp(score). That is NaN if any score is.
-#[inline(always)]
-fn softmax(scores: &mut [f64]) -> f64 {
-    let top = scores.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-    for score in scores.iter_mut() {
-        *score = if *score - top < NEGLIGIBLE { 0.0 } else { (*score - top).exp() };
-    }
-    let total: f64 = scores.iter().sum();
-    for share in scores.iter_mut() {
-        *share /= total;
-    }
-    top + total.ln()
 }

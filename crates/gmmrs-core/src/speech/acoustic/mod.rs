@@ -3,6 +3,7 @@
 //! Their statistics are one [`Stats`](crate::Stats) with every pdf's Gaussians end to end.
 
 mod accumulate;
+mod few;
 mod pool;
 mod resize;
 mod score;

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use ndarray::ArrayView2;
 
+use crate::base::layout::log_product;
 use crate::model::check_size;
 use crate::{Gmm, Layout, Result, Structure, ensure, vectorised};
 
@@ -106,7 +107,7 @@ impl Pool {
     /// ln w − ½ ln det 2πΣ of Gaussian `k`.
     pub(super) fn log_peak(&self, k: usize) -> f64 {
         let variances = &self.variances[self.cells(k..k + 1)];
-        let log_determinant = crate::base::layout::log_product(variances.iter().copied());
+        let log_determinant = log_product(variances.iter().copied());
         let log_volume = self.width as f64 * std::f64::consts::TAU.ln() + log_determinant;
         self.weights[k].ln() - 0.5 * log_volume
     }
