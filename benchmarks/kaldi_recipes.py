@@ -206,7 +206,9 @@ def compare(commands: list[str], rounds: int) -> None:
         theirs, ours = race(contenders, rounds).values()
         cells = [f"{cost.seconds:.2f} s, {cost.megabytes:.0f} MB" for cost in (theirs, ours)]
         call = " ".join(takewhile(lambda word: "-" in word, command.split()))
-        print(f"| {call} | {' | '.join(cells)} | {theirs.seconds / ours.seconds:.1f}× |", flush=True)
+        print(
+            f"| {call} | {' | '.join(cells)} | {theirs.seconds / ours.seconds:.1f}× |", flush=True
+        )
 
 
 def archive() -> None:

@@ -42,6 +42,43 @@ def test_statistics_and_updates_are_those_of_each_pdf():
         assert np.array_equal(updated[5].weights, model[5].weights)
 
 
+@pytest.mark.parametrize("rows", [1, 50, 128, 129, 2100])
+@pytest.mark.parametrize("width", [1, 8, 21])
+def test_a_pdf_with_any_number_of_frames(rows, width, every_level):
+    """Few frames and many take different paths."""
+    model = random_model(3, width)
+    x = model[2].sample(rows, 0)
+    weights = np.random.default_rng(0).integers(1, 4, rows) / 2
+    stats = model.accumulate(x, np.full(rows, 2), weights=weights)
+    gamma = oracle.posteriors(model[2], x) * weights[:, None]
+    own = slice(-model.sizes[2], None)
+    np.testing.assert_allclose(stats.gaussians.occupancy[own], gamma.sum(0), atol=1e-9)
+    np.testing.assert_allclose(stats.gaussians.second[own], gamma.T @ x**2, atol=1e-9)
+    assert stats.log_likelihood == pytest.approx(weights @ oracle.log_likelihood(model[2], x))
+
+
+def test_the_thread_count_changes_no_bit(threads):
+    model = random_model(300)
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(30_000, 5)).astype("f4")
+    pdfs = rng.geometric(0.02, len(x)) % 300
+    results = []
+    for count in (1, 3):
+        threads(count)
+        stats = model.accumulate(x, pdfs)
+        results.append(pickle.dumps(model.update(stats)[0].mix_up(2000, stats.occupancy)))
+    assert results[0] == results[1]
+
+
+def test_the_objective_gain():
+    model = AmDiagGmm([DiagGmm([0.5, 0.5], [[1], [90]], [[4], [1]])])
+    x = np.random.default_rng(0).normal(size=(100, 1))
+    stats = model.accumulate(x, np.zeros(100, int))
+    updated, repairs = model.update(stats, UpdateRule(min_occupancy=1, remove_starved=True))
+    rise = oracle.log_likelihood(updated[0], x) - oracle.log_likelihood(model[0], x)
+    assert model.objective_gain(updated, stats, repairs) == pytest.approx(rise.sum())
+
+
 def test_the_power_rule():
     one = DiagGmm([1], [[0]], [[1]])
     grown = AmDiagGmm([one] * 4).mix_up(14, [100, 400, 1600, 50], power=0.5, min_count=25)

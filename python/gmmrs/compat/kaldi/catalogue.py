@@ -96,8 +96,6 @@ BRIEF = frozenset(PROGRAMS) - {
     "gmm-global-get-frame-likes",
     "fgmm-gselect",
     "fgmm-global-acc-stats",
-    "fgmm-global-acc-stats-post",
     "fgmm-global-get-frame-likes",
-    "fgmm-global-gselect-to-post",
     "fgmm-global-est",
 }

@@ -10,8 +10,8 @@ from ..._base.arrays import Floats, as_count
 from ...formats.kaldi.mixtures import read_sums
 from ...formats.kaldi.values import POSTERIOR
 from ...io.kaldi.accumulators import to_stats, to_sums
-from ...io.kaldi.models import read_gmm
-from ...models.gmm import DiagGmm, FullGmm
+from ...io.kaldi.models import natural, read_gmm
+from ...models.gmm import DiagGmm, FullGmm, Gmm
 from ...models.stats import Stats
 from . import updates
 from .features import BATCH_BYTES, Features, Frames, Table, as_ragged
@@ -76,7 +76,7 @@ def accumulate_posteriors(job: Job, posteriors: str, size: str, feats: str, outp
         raise ValueError(f"the number of Gaussians must be a positive integer, not {size!r}")
     sides = {"posterior": Table(posteriors, POSTERIOR)}
     features = Features(job, feats, None, sides, batch_bytes=_FULL_BATCH_BYTES, leader="posterior")
-    anchor: FullGmm | None = None
+    anchor: Gmm | None = None
     total: Stats | None = None
 
     def add(frames: Frames) -> None:
@@ -97,11 +97,11 @@ def accumulate_posteriors(job: Job, posteriors: str, size: str, feats: str, outp
     return 0
 
 
-def _anchor(rows: Floats, size: int) -> FullGmm:
+def _anchor(rows: Floats, size: int) -> Gmm:
     """A model that only gives statistics their shape, and a centre that spares them an offset."""
     centre = np.nan_to_num(rows[:1], posinf=0, neginf=0)
     one = DiagGmm([1], centre, np.ones_like(centre))
-    return one.split(size, perturb=0).to_full()
+    return one.split(size, perturb=0).with_structure("tied")
 
 
 def sum_accs(job: Job, output: str, *inputs: str) -> None:
@@ -134,17 +134,11 @@ def _objective_gain(
     kept = np.delete(np.arange(before.n_components), list(removed))
     moments = [stats.occupancy, stats.first, -0.5 * stats.second]
     gain = 0.0
-    for moment, new, old in zip(moments, _natural(after), _natural(before), strict=True):
+    for moment, new, old in zip(moments, natural(after), natural(before), strict=True):
         # A zero weight's gconst is -inf, but has no occupancy.
         with np.errstate(invalid="ignore"):
             gain += np.nansum(moment[kept] * (new - old[kept]))
     return gain
-
-
-def _natural(gmm: DiagGmm | FullGmm) -> list[Floats]:
-    if isinstance(gmm, FullGmm):
-        return [gmm.gconsts, gmm.means_invcovars, gmm.inv_covars]
-    return [gmm.gconsts, gmm.means_invvars, gmm.inv_vars]
 
 
 def initialise(job: Job, feats: str, output: str) -> None:

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, islice, pairwise
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -17,6 +17,8 @@ DIGITS = {4: "%.9g ", 8: "%.17g "}
 # A four-byte number in a binary file, behind the byte that gives its size.
 _CELL = np.dtype([("size", "u1"), ("value", "<i4")])
 _INTEGER = struct.Struct("<bi")
+# A pdf's record is a few kilobytes, which is too little for a system call of its own.
+_PIECES_AT_ONCE = 256
 
 
 class Writer:
@@ -79,8 +81,9 @@ class Writer:
 
     def interleave(self, *fields: Iterable[bytes]) -> None:
         """Writes records, each of the next piece of every field, until one field runs out."""
-        for pieces in zip(*fields, strict=False):
-            self.write(b"".join(pieces))
+        pieces = chain.from_iterable(zip(*fields, strict=False))
+        while data := b"".join(islice(pieces, _PIECES_AT_ONCE)):
+            self.write(data)
 
     def encode_line(self, token: str) -> bytes:
         """A token that ends a line of text."""

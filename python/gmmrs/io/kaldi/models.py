@@ -47,15 +47,23 @@ def read_mdl(reader: Reader) -> AmDiagGmm:
     return read_pdfs(reader).with_transitions(transitions)
 
 
+def natural(gmm: DiagGmm | FullGmm) -> list[Doubles]:
+    """Each component's gconst, Σ⁻¹ μ and Σ⁻¹."""
+    if isinstance(gmm, DiagGmm):
+        return [gmm.gconsts, gmm.means_invvars, gmm.inv_vars]
+    precisions = gmm.inv_covars
+    return [gmm.gconsts, _times(precisions, gmm.means), precisions]
+
+
 def write_gmm(writer: Writer, gmm: DiagGmm | FullGmm) -> None:
     if isinstance(gmm, DiagGmm):
         _write_diagonal(writer, AmDiagGmm([gmm]))
         return
-    exact = [gmm.gconsts, gmm.weights, gmm.means_invcovars, gmm.inv_covars]
-    gconsts, weights, linear, precisions = map(stored, exact)
+    exact = [gmm.weights, *natural(gmm)]
+    weights, gconsts, linear, precisions = map(stored, exact)
     _check_range(linear, np.diagonal(precisions, axis1=1, axis2=2))
     if not _is_faithful(gmm, linear, precisions):
-        gconsts, weights, linear, precisions = exact
+        weights, gconsts, linear, precisions = exact
     write_parameters(writer, Parameters([len(weights)], weights, linear, precisions), gconsts)
 
 
@@ -68,14 +76,14 @@ def write_pdfs(writer: Writer, model: AmDiagGmm) -> None:
 
 
 def _write_diagonal(writer: Writer, model: AmDiagGmm) -> None:
-    natural = model._native.natural(double=False, tolerance=_TOLERANCE)
-    if not natural["faithful"]:
-        _check_range(natural["linear"], natural["precisions"])
-        natural = model._native.natural(double=True, tolerance=_TOLERANCE)
-    linear = natural["linear"].reshape(-1, model.n_features)
-    precisions = natural["precisions"].reshape(-1, model.n_features)
-    parameters = Parameters(model.sizes.tolist(), natural["weights"], linear, precisions)
-    write_parameters(writer, parameters, natural["gconsts"])
+    found = model._native.natural(double=False, tolerance=_TOLERANCE)
+    if not found["faithful"]:
+        _check_range(found["linear"], found["precisions"])
+        found = model._native.natural(double=True, tolerance=_TOLERANCE)
+    linear = found["linear"].reshape(-1, model.n_features)
+    precisions = found["precisions"].reshape(-1, model.n_features)
+    parameters = Parameters(model.sizes.tolist(), found["weights"], linear, precisions)
+    write_parameters(writer, parameters, found["gconsts"])
 
 
 def _check_range(linear: Floats, inverse_variances: Floats) -> None:

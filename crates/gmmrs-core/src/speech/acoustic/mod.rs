@@ -93,11 +93,11 @@ impl AmDiagGmm {
 
     /// The model of about `count` Gaussians whose pdfs `change` makes from this one's, in parallel.
     ///
-    /// What else `change` returns goes to `note`, in the order of the pdfs.
+    /// Where `change` makes none, the pdf stays. What else it returns goes to `note`, in order.
     fn map_pdfs<Note: Send>(
         &self,
         count: usize,
-        change: impl Fn(usize, Gmm) -> Result<(Gmm, Note)> + Sync,
+        change: impl Fn(usize) -> Result<(Option<Gmm>, Note)> + Sync,
         mut note: impl FnMut(Note) + Send,
     ) -> Result<Self> {
         let mut pool = Pool::with_capacity(count, self.n_features());
@@ -106,9 +106,12 @@ impl AmDiagGmm {
             self.n_pdfs(),
             cycles,
             || (),
-            |(), index| change(index, self.pdf(index)).map_err(|error| blame(index, error)),
+            |(), index| change(index).map_err(|error| blame(index, error)),
             |(pdf, remark)| {
-                pool.push(&pdf);
+                match pdf {
+                    Some(pdf) => pool.push(&pdf),
+                    None => pool.push_from(&self.pool, self.span(pool.offsets.len() - 1)),
+                }
                 note(remark);
             },
         )?;

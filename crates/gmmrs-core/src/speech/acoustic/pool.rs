@@ -62,6 +62,15 @@ impl Pool {
         self.offsets.push(self.weights.len());
     }
 
+    /// Adds some Gaussians of another pool as a pdf.
+    pub(super) fn push_from(&mut self, other: &Self, span: Range<usize>) {
+        let cells = other.cells(span.clone());
+        self.weights.extend_from_slice(&other.weights[span]);
+        self.means.extend_from_slice(&other.means[cells.clone()]);
+        self.variances.extend_from_slice(&other.variances[cells]);
+        self.offsets.push(self.weights.len());
+    }
+
     pub fn weights(&self) -> &[f64] {
         &self.weights
     }

@@ -78,10 +78,12 @@ impl AmDiagGmm {
         change: impl Fn(usize, &Gmm, usize) -> Result<Gmm> + Sync,
     ) -> Result<Self> {
         let size_of = |index: usize| choose(self.span(index).len(), targets[index]);
-        let resize_pdf = |index: usize, pdf: Gmm| {
+        let resize_pdf = |index: usize| {
             let size = size_of(index);
-            let pdf = if size == pdf.n_components() { pdf } else { change(index, &pdf, size)? };
-            Ok((pdf, ()))
+            if size == self.span(index).len() {
+                return Ok((None, ()));
+            }
+            Ok((Some(change(index, &self.pdf(index), size)?), ()))
         };
         self.map_pdfs((0..self.n_pdfs()).map(size_of).sum(), resize_pdf, drop)
     }

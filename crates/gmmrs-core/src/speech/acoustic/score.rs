@@ -12,6 +12,8 @@ use crate::{Gmm, Real, Result, Rows, in_precision, parallel, vectorised};
 /// Gaussians scored together: enough to pay for transposing a strip, and their scores and
 /// parameters still fit the second-level cache.
 const GROUP_GAUSSIANS: usize = 512;
+/// Chunks of rows, if there are rows enough, so that the threads end together.
+const LEAST_CHUNKS: usize = 16;
 const MOST_CHUNK_ROWS: usize = 4 * STRIP;
 
 /// Consecutive pdfs, with their Gaussians as one mixture.
@@ -24,39 +26,38 @@ impl AmDiagGmm {
     /// The log-likelihood of each row under each pdf: (N, pdfs).
     pub fn log_likelihood<O: Real>(&self, rows: Rows, out: &mut [O]) -> Result<()> {
         rows.check_shape(self.n_features())?;
-        let (count, width, groups) = (rows.count(), self.n_pdfs(), self.groups()?);
+        let count = rows.count();
+        let width = self.n_pdfs();
         assert_eq!(out.len(), count * width);
-        let chunk = (count / 16).next_multiple_of(STRIP).clamp(STRIP, MOST_CHUNK_ROWS);
-        let chunks = cut(0..count, chunk).zip(out.chunks_mut(chunk * width));
+        let groups = self.groups.get_or_try_init(|| self.build_groups().map(Box::new))?;
+        let chunk_rows =
+            (count / LEAST_CHUNKS).next_multiple_of(STRIP).clamp(STRIP, MOST_CHUNK_ROWS);
+        let chunks = cut(0..count, chunk_rows).zip(out.chunks_mut(chunk_rows * width));
+        let score_chunk = |(): &mut (), (range, out): (Range<usize>, &mut [O])| {
+            for group in groups {
+                let gaussians = group.pooled.gaussians();
+                in_precision!(gaussians, rows, T => self.score_group::<T, O>(group, rows, range.clone(), out))?;
+            }
+            Ok(())
+        };
         let cycles = count * self.n_gaussians() * (1 + self.n_features() / 8);
-        parallel::for_each(
-            chunks,
-            cycles,
-            || (),
-            |(), (range, out)| {
-                groups.iter().try_for_each(|group| {
-                in_precision!(group.pooled.gaussians(), rows, T => self.score_group::<T, O>(group, rows, range.clone(), out))
-            })
-            },
-        )
+        parallel::for_each(chunks, cycles, || (), score_chunk)
     }
 
-    fn groups(&self) -> Result<&Vec<Group>> {
-        self.groups.get_or_try_init(|| {
-            let mut starts = vec![0];
-            for pdf in 1..self.n_pdfs() {
-                if self.pool.offsets[pdf] - self.pool.offsets[starts[starts.len() - 1]]
-                    >= GROUP_GAUSSIANS
-                {
-                    starts.push(pdf);
-                }
+    fn build_groups(&self) -> Result<Vec<Group>> {
+        let mut runs = Vec::new();
+        let mut first = 0;
+        for pdf in 0..self.n_pdfs() {
+            let size = self.span(pdf).end - self.span(first).start;
+            if size >= GROUP_GAUSSIANS || pdf + 1 == self.n_pdfs() {
+                runs.push(first..pdf + 1);
+                first = pdf + 1;
             }
-            let group = |index: usize| {
-                let pdfs = starts[index]..starts.get(index + 1).copied().unwrap_or(self.n_pdfs());
-                Ok(Group { pooled: self.pooled(pdfs.clone())?, pdfs })
-            };
-            parallel::map(starts.len(), 40 * self.n_gaussians() * self.n_features(), group)
-                .map(Box::new)
+        }
+        let cycles = 40 * self.n_gaussians() * self.n_features();
+        parallel::map(runs.len(), cycles, |index| {
+            let pdfs = runs[index].clone();
+            Ok(Group { pooled: self.pooled(pdfs.clone())?, pdfs })
         })
     }
 
@@ -68,35 +69,47 @@ impl AmDiagGmm {
         range: Range<usize>,
         out: &mut [O],
     ) -> Result<()> {
-        let (width, own, first) =
-            (self.n_pdfs(), group.pdfs.len(), self.pool.offsets[group.pdfs.start]);
+        let width = self.n_pdfs();
+        let own_pdfs = group.pdfs.len();
+        let first_gaussian = self.span(group.pdfs.start).start;
         let mut scorer = Scorer::<T>::new(group.pooled.gaussians(), rows);
         let mut table = zeros::<T>(group.pooled.n_components() * STRIP);
-        let (table, mut by_row) = (table.as_chunks_mut().0, vec![O::zero(); own * STRIP]);
+        let table = table.as_chunks_mut().0;
+        let mut by_row = vec![O::zero(); own_pdfs * STRIP];
         for (strip, out) in cut(range, STRIP).zip(out.chunks_mut(STRIP * width)) {
             scorer.score_strip(strip.clone(), None, table)?;
             // Each total overwrites a score that has been used.
             for (slot, pdf) in group.pdfs.clone().enumerate() {
-                let scores =
-                    &table[self.pool.offsets[pdf] - first..self.pool.offsets[pdf + 1] - first];
-                table[slot] = match scores {
-                    [only] => *only,
-                    _ => {
-                        let top = softmax::maximum(scores, strip.len());
-                        softmax::log_total(&top, &softmax::sum_exp(scores, &top, strip.len()))
-                    }
-                };
+                let span = self.span(pdf);
+                let scores = &table[span.start - first_gaussian..span.end - first_gaussian];
+                table[slot] = log_sum_exp(scores, strip.len());
             }
-            let by_row = &mut by_row[..own * strip.len()];
-            store_rows(&table[..own], by_row);
-            if !vectorised!(_ => by_row.iter().fold(true, |all, score| all & score.is_finite())) {
-                let place = by_row.iter().take_while(|score| score.is_finite()).count();
-                return Err(rows.blame(strip.start + place / own, O::NAME));
+            let by_row = &mut by_row[..own_pdfs * strip.len()];
+            store_rows(&table[..own_pdfs], by_row);
+            if let Some(place) = first_not_finite(by_row) {
+                return Err(rows.blame(strip.start + place / own_pdfs, O::NAME));
             }
-            for (out, scores) in out.chunks_exact_mut(width).zip(by_row.chunks_exact(own)) {
+            for (out, scores) in out.chunks_exact_mut(width).zip(by_row.chunks_exact(own_pdfs)) {
                 out[group.pdfs.clone()].copy_from_slice(scores);
             }
         }
         Ok(())
     }
+}
+
+/// ln Σ exp(score) over some Gaussians, for each of the first `rows` rows of a strip.
+fn log_sum_exp<T: Real>(scores: &[[T; STRIP]], rows: usize) -> [T; STRIP] {
+    if let [only] = scores {
+        return *only;
+    }
+    let top = softmax::maximum(scores, rows);
+    softmax::log_total(&top, &softmax::sum_exp(scores, &top, rows))
+}
+
+fn first_not_finite<T: Real>(scores: &[T]) -> Option<usize> {
+    // A fold without an early exit vectorises, and nearly always spares the search.
+    if vectorised!(_ => scores.iter().fold(true, |all, score| all & score.is_finite())) {
+        return None;
+    }
+    scores.iter().position(|score| !score.is_finite())
 }

@@ -3,22 +3,22 @@
 use super::AmDiagGmm;
 use crate::estimate::{Report, UpdateRule};
 use crate::linalg::{row, sum};
-use crate::{Gmm, Layout, Result, Stats, ensure, vectorised};
+use crate::{Layout, Result, Stats, ensure, vectorised};
 
 impl AmDiagGmm {
     /// Updates each pdf on its own. The report numbers Gaussians among all.
     pub fn update(&self, rule: &UpdateRule, stats: &Stats) -> Result<(Self, Report)> {
         self.check_stats(stats)?;
-        let update_pdf = |index: usize, pdf: Gmm| {
+        let update_pdf = |index: usize| {
             let span = self.span(index);
             let own = stats.part(span.clone());
             // Only Kaldi's rule makes anything of the weights of a pdf that no frame reached.
-            let (pdf, report) = if own.totals.weight == 0.0 && !rule.starvation.lift_weights {
-                (pdf, Report { starved: (0..span.len()).collect(), ..Report::default() })
-            } else {
-                rule.apply(&pdf, &own)?
-            };
-            Ok((pdf, (span.start, report)))
+            if own.totals.weight == 0.0 && !rule.starvation.lift_weights {
+                let report = Report { starved: (0..span.len()).collect(), ..Report::default() };
+                return Ok((None, (span.start, report)));
+            }
+            let (pdf, report) = rule.apply(&self.pdf(index), &own)?;
+            Ok((Some(pdf), (span.start, report)))
         };
         let mut all = Report::default();
         let collect = |(first, report): (usize, Report)| {
