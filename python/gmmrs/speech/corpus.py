@@ -61,16 +61,17 @@ class Corpus:
             self.lexicon = read_lexicon(lexicon)
         self.recordings = list_recordings([os.fspath(path)], allow_commands)
         self.skipped: dict[str, str] = {}
-        self._words: dict[str, list[str]] = {}
+        self.words: dict[str, list[str]] = {}
+        """Each utterance's words, as the lexicon spells them."""
         self._heard: dict[Mfcc, list[Utterance]] = {}
         faults = {}
         for recording in self.recordings:
             for clip in recording.clips:
                 try:
-                    self._words[clip.name] = self._read_words(clip)
+                    self.words[clip.name] = self._read_words(clip)
                 except (ValueError, OSError) as error:
                     faults[clip.name] = describe(error)
-        if not self._words:
+        if not self.words:
             name, fault = next(iter(faults.items()))
             raise ValueError(f"{path}: no utterance has a usable transcript; {name}: {fault}")
         self._check_words(skip_unknown)
@@ -105,13 +106,13 @@ class Corpus:
     def _check_words(self, skip_unknown: bool) -> None:
         counts: Counter[str] = Counter()
         first_uses: dict[str, str] = {}
-        for name, words in list(self._words.items()):
+        for name, words in list(self.words.items()):
             unknown = [word for word in words if word not in self.lexicon]
             counts.update(unknown)
             for word in unknown:
                 first_uses.setdefault(word, name)
             if unknown and skip_unknown:
-                del self._words[name]
+                del self.words[name]
                 self.skip(name, f"the lexicon lacks {', '.join(dict.fromkeys(unknown))}")
         if counts and not skip_unknown:
             listed = [
@@ -127,7 +128,7 @@ class Corpus:
         wanted = []
         owners = {}
         for recording in self.recordings:
-            if clips := [clip for clip in recording.clips if clip.name in self._words]:
+            if clips := [clip for clip in recording.clips if clip.name in self.words]:
                 wanted.append(recording._replace(clips=clips))
                 owners.update({clip.name: recording.name for clip in clips})
         utterances = []
@@ -136,7 +137,7 @@ class Corpus:
                 if isinstance(cepstra, ValueError):
                     self.skip(name, str(cepstra))
                 else:
-                    words = self._words[name]
+                    words = self.words[name]
                     utterances.append(Utterance(name, speaker, owners[name], words, cepstra))
                 advance(1)
         _subtract_speakers_means(utterances)
