@@ -161,6 +161,26 @@ def test_utterances_that_cannot_be_aligned_are_named_and_skipped(cli, truth, tmp
         assert_times(words[name], truth[name])
 
 
+def test_a_transcript_of_something_else(cli, truth, tmp_path):
+    (tmp_path / "corpus" / "ann" / "ann00.lab").write_text("us " * 5)
+    soundfile.write(tmp_path / "corpus" / "bob" / "bob00.wav", np.zeros(16_000), 8000)
+    result = cli(*ALIGN)
+    assert set(truth) - set(read_ctm(result.stdout)) == {"ann00", "bob00"}
+    assert "ann00: it does not sound like its transcript" in result.stderr
+    assert "bob00: it has 0.00 s of sound" in result.stderr
+    assert "ann00" in read_ctm(cli(*ALIGN, "--keep-misfits").stdout)
+
+
+def test_padding_with_zeros_hides_no_pause(truth, tmp_path):
+    for file in tmp_path.glob("corpus/*/*.wav"):
+        samples = soundfile.read(file)[0]
+        samples += np.random.default_rng(0).normal(0, 1e-3, len(samples))
+        soundfile.write(file, np.pad(samples, (0, 24_000)), 8000)
+    corpus = Corpus(tmp_path / "corpus", voices.LEXICON)
+    for alignment in Aligner.train(corpus).align(corpus):
+        assert_times([word[1:] for word in alignment.words], truth[alignment.utterance])
+
+
 def test_unknown_words_are_all_listed(cli, truth, tmp_path):
     unknown = [f"word{number}" for number in range(30)]
     (tmp_path / "corpus" / "ann" / "ann00.lab").write_text(" ".join(unknown[:-1]))
@@ -176,7 +196,7 @@ def test_a_phone_that_the_model_never_heard(truth, aligner, tmp_path):
     (tmp_path / "corpus" / "ann" / "ann00.lab").write_text("zoo")
     corpus = Corpus(tmp_path / "corpus", voices.LEXICON | {"zoo": "Z U", "us": ["U Z", "U S"]})
     with pytest.warns(UserWarning, match="ann00: .* the phone Z of 'zoo'"):
-        assert len(list(aligner.align(corpus))) == len(truth) - 1
+        assert len(aligner.align(corpus)) == len(truth) - 1
     assert list(corpus.skipped) == ["ann00"]
 
 

@@ -15,6 +15,9 @@ CLEAN = {"zero": [("Z", "IH", "R", "OW"), ("Z", "IY", "R", "OW")], "don't": [("D
         ";;; CMUdict\nZERO  Z IH R OW\nZERO(1)  Z IY R OW\nDON'T  D OW N T",
         "# a title\nzero Z IH R OW\nzero(2) Z IY R OW # rare\ndon't D OW N T\n",
         "\ufeffZero\tZ IH R OW\t\r\n\t\t\r\n zero \tZ\tIY\tR\tOW\r\nDon’t\tD OW N T\r\n",
+        "zero,Z IH R OW,\nzero,Z,IY,R,OW\n,,\ndon't, D OW N T\n",
+        '"zero";"Z IH R OW"\n"zero";"Z IY R OW"\n"don\'t";"D OW N T"\n',
+        '"zero"\t"Z IH R OW"\n"zero"\t"Z IY R OW"\n"don\'t"\t"D OW N T"\n',
         "zero 1 Z IH R OW\nzero 0.25 Z IY R OW\ndon't 1.0 D OW N T\n",
         "zero\t0.99\t0.1\t1.2\t0.9\tZ IH R OW\nzero\tZ IY R OW\ndon't\tD OW N T\n",
     ],
@@ -37,6 +40,7 @@ def test_entries_that_look_like_something_else(tmp_path):
     ("data", "message"),
     [
         (b"a A\n\nlonely\n", "line 3 is 'lonely'"),
+        (b"to\tT UW\tchecked\n", "line 1 .* one column of phones"),
         (b";;; nothing\n", "no lines"),
         ("a A\n".encode("utf-16"), "not UTF-8"),
     ],
@@ -76,7 +80,9 @@ def test_damaged_files_are_read_or_refused(read, tmp_path):
     rng, path = random.Random(0), tmp_path / "file"
     pieces = [b"a b 0 1\n", b"a", b" ", b"\t", b"\n", b"\r", b"#", b";;;", b"(2)", b"0.5", b"nan"]
     for _ in range(500):
-        path.write_bytes(b"".join(rng.choices([*pieces, b"\xff", b"\0"], k=rng.randrange(8))))
+        path.write_bytes(
+            b"".join(rng.choices([*pieces, b",", b'"', b"\xff", b"\0"], k=rng.randrange(8)))
+        )
         try:
             table = read(path)
         except ValueError as error:

@@ -36,6 +36,9 @@ from .output import write_lines
 @click.option(
     "--skip-unknown", is_flag=True, help="Skip utterances with words that the lexicon lacks."
 )
+@click.option(
+    "--keep-misfits", is_flag=True, help="Keep utterances that do not sound like their transcripts."
+)
 @click.option("--allow-commands", is_flag=True, help="Run the shell commands in a wav.scp.")
 @click.option(
     "--progress/--no-progress", default=None, help="Show progress.  [default: on a terminal]"
@@ -50,6 +53,7 @@ def align(
     model: str | None,
     save_model: str | None,
     skip_unknown: bool,
+    keep_misfits: bool,
     allow_commands: bool,
     progress: bool | None,
     quiet: bool,
@@ -86,7 +90,7 @@ def align(
         aligner = gmmrs.Aligner.train(speech, progress=progress, **settings)
     if save_model:
         aligner.save(save_model)
-    alignments = list(aligner.align(speech, progress=progress))
+    alignments = aligner.align(speech, keep_misfits=keep_misfits, progress=progress)
     if output and as_textgrids:
         gmmrs.write_textgrids(alignments, output)
     else:

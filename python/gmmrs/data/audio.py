@@ -5,7 +5,7 @@ from functools import cached_property
 
 from .batches import Batch, Origin
 from .columns import Choice
-from .mfcc import Mfcc, with_deltas
+from .mfcc import Mfcc, subtract_mean, with_deltas
 from .recordings import list_recordings
 
 
@@ -45,5 +45,5 @@ class Audio:
             place = f"utterance {clip.name}"
             if isinstance(cepstra, ValueError):
                 raise ValueError(f"{place}: {cepstra}")
-            centred = cepstra.frames - cepstra.frames.mean(axis=0, dtype=float)
-            yield Origin(clip.name, place).batch(with_deltas(centred), 0, columns)
+            subtract_mean([cepstra])
+            yield Origin(clip.name, place).batch(with_deltas(cepstra.frames), 0, columns)

@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .. import _core
 from .._base.arrays import Floats
@@ -28,6 +29,8 @@ _FRAMES_PER_SECOND = 100
 _FULL_SCALE = 32768
 # Floats should lie within ±1. Up to this, their spectrum still fits float32.
 _LARGEST_SAMPLE = 1e8
+# A frame whose C0 is within this of the dither's, which is 5 dB, holds nothing else.
+_BLANK_MARGIN = 5.5
 _BLOCK_SAMPLES = 1 << 16
 _FIRST_COLUMN = re.compile(r"mfcc0_(\d+)Hz")
 
@@ -38,6 +41,8 @@ class Cepstra(NamedTuple):
     """The static features of one clip. Frame t stands for the `step` after `start + t × step`."""
 
     frames: Floats
+    is_blank: NDArray[np.bool_]
+    """Which frames are digital silence, such as padding, and so say nothing of the channel."""
     start: float
     step: float
     recording_seconds: float
@@ -114,44 +119,20 @@ class Mfcc:
         rate = sound.samplerate
         first = round(min(clip.start * rate, sound.frames))
         last = sound.frames if clip.end is None else round(min(clip.end * rate, sound.frames))
-        hop = round(rate / _FRAMES_PER_SECOND)
-        extractor = self._extractor(rate, hop)
-        parts = []
-        taken = 0
-
-        def take_frames() -> None:
-            nonlocal taken
-            ready = extractor.num_frames_ready
-            frames = np.array(list(map(extractor.get_frame, range(taken, ready))), np.float32)
-            parts.append(frames.reshape(-1, CEPSTRA))
-            extractor.pop(ready - taken)
-            taken = ready
-
-        for samples in _samples(sound, first, last):
-            # The library copies a memoryview's items faster than an array's.
-            extractor.accept_waveform(rate, samples.data)
-            take_frames()
-        extractor.input_finished()
-        take_frames()
-        frames = np.concatenate(parts)
+        frames = _analyse(_samples(sound, first, last), rate, self.bandwidth)
         if not len(frames):
             where = f" from {clip.start:g} s on" if clip.start else ""
             raise ValueError(f"the recording has no sound{where}")
-        return Cepstra(frames, first / rate, hop / rate, sound.frames / rate)
+        is_blank = frames[:, 0] < _level_of_dither(rate, self.bandwidth) + _BLANK_MARGIN
+        return Cepstra(frames, is_blank, first / rate, _hop(rate) / rate, sound.frames / rate)
 
-    def _extractor(self, rate: int, hop: int) -> Any:
-        fbank = require("kaldi_native_fbank", "audio")
-        options = fbank.MfccOptions()
-        options.num_ceps = CEPSTRA
-        # Raw energy would include whatever lies above the band.
-        options.use_energy = False
-        options.mel_opts.high_freq = self.bandwidth
-        options.frame_opts.samp_freq = rate
-        # The library rounds this down to whole samples.
-        options.frame_opts.frame_shift_ms = 1000 * (hop + 0.5) / rate
-        options.frame_opts.snip_edges = False
-        options.frame_opts.dither = 0
-        return fbank.OnlineMfcc(options)
+
+def subtract_mean(clips: Sequence[Cepstra]) -> None:
+    """Centres the frames of all the clips, in place, on the mean of those that are not blank."""
+    count = sum(np.count_nonzero(~clip.is_blank) for clip in clips)
+    total = sum(clip.frames[~clip.is_blank].sum(axis=0, dtype=np.float64) for clip in clips)
+    for clip in clips:
+        clip.frames[:] -= total / max(count, 1)
 
 
 def with_deltas(cepstra: Floats) -> Floats:
@@ -165,6 +146,50 @@ def with_deltas(cepstra: Floats) -> Floats:
         far = padded[4:] - padded[:-4]
         features[:, order] = (near + 2 * far) / 10
     return features.reshape(len(cepstra), -1)
+
+
+def _hop(rate: int) -> int:
+    return round(rate / _FRAMES_PER_SECOND)
+
+
+def _analyse(blocks: Iterable[Floats], rate: int, bandwidth: int) -> Floats:
+    """The cepstra of consecutive blocks of samples."""
+    extractor = _extractor(rate, bandwidth)
+    parts = []
+    taken = 0
+    for samples in chain(blocks, [None]):
+        if samples is None:
+            extractor.input_finished()
+        else:
+            # The library copies a memoryview's items faster than an array's.
+            extractor.accept_waveform(rate, samples.data)
+        ready = range(taken, extractor.num_frames_ready)
+        parts.append(
+            np.array([extractor.get_frame(t) for t in ready], np.float32).reshape(-1, CEPSTRA)
+        )
+        extractor.pop(len(ready))
+        taken = ready.stop
+    return np.concatenate(parts)
+
+
+def _extractor(rate: int, bandwidth: int) -> Any:
+    fbank = require("kaldi_native_fbank", "audio")
+    options = fbank.MfccOptions()
+    options.num_ceps = CEPSTRA
+    # Raw energy would include whatever lies above the band.
+    options.use_energy = False
+    options.mel_opts.high_freq = bandwidth
+    options.frame_opts.samp_freq = rate
+    # The library rounds this down to whole samples.
+    options.frame_opts.frame_shift_ms = 1000 * (_hop(rate) + 0.5) / rate
+    options.frame_opts.snip_edges = False
+    options.frame_opts.dither = 0
+    return fbank.OnlineMfcc(options)
+
+
+@cache
+def _level_of_dither(rate: int, bandwidth: int) -> float:
+    return float(np.median(_analyse([_dither()], rate, bandwidth)[:, 0]))
 
 
 @contextmanager

@@ -1,8 +1,9 @@
 """Pronouncing dictionaries, and the words of a transcript as a dictionary spells them."""
 
+import csv
 import re
 import unicodedata
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from typing import TypeAlias
 
 from .._base.errors import about
@@ -32,11 +33,12 @@ def read_lexicon(path: PathLike) -> Lexicon:
     """Reads lines of a word and its phones. Probabilities between the two are ignored."""
     # CMUdict has one word in Latin-1. A word that is not UTF-8 merely matches nothing.
     with open(path, encoding="utf-8-sig", errors="replace") as file, about(path):
-        entries = list(_entries(file))
-        if not entries:
-            raise ValueError("the lexicon has no lines of the form WORD PHONE...")
+        try:
+            entries = list(_entries(_lines(file)))
+        except csv.Error as error:
+            raise ValueError(str(error)) from None
     # A bare 1 may be a phone, as in X-SAMPA, unless every line starts with a probability.
-    if all(len(rest) > 1 and (rest[0] == "1" or _is_probability(rest[0])) for _, rest in entries):
+    if all(len(rest) > 1 and _is_number(rest[0]) for _, rest in entries):
         entries = [(word, rest[1:]) for word, rest in entries]
     return _gathered((word, _phones(rest)) for word, rest in entries)
 
@@ -94,19 +96,59 @@ def _is_mark(character: str) -> bool:
     return (category[0] == "P" or category == "Cf") and character not in _SPOKEN_MARKS
 
 
-def _entries(lines: Iterable[str]) -> Iterator[tuple[str, list[str]]]:
-    """Each line's word, and the fields after it."""
-    for number, line in enumerate(lines, 1):
+def _lines(file: Iterable[str]) -> dict[int, str]:
+    """The lines that hold an entry, by their numbers."""
+    lines = {}
+    for number, line in enumerate(file, 1):
         if "\0" in line:
             raise ValueError("the lexicon is not UTF-8 text; save it as that")
         text = (_COMMENT.sub("", line) if "#" in line or ";" in line else line).strip()
-        if not text:
-            continue
+        if text.strip(',;"\t'):
+            lines[number] = text
+    if not lines:
+        raise ValueError("the lexicon has no lines of the form WORD PHONE...")
+    return lines
+
+
+def _entries(lines: Mapping[int, str]) -> Iterator[tuple[str, list[str]]]:
+    """Each line's word, and the fields after it."""
+    separator = _csv_separator(lines.values())
+    for number, text in lines.items():
+        word, *cells = _cells(text, separator)
+        if not cells:
+            raise ValueError(f"line {number} is {text[:80]!r}, not WORD PHONE...")
+        if len(cells) > 1:
+            columns = [cell for cell in cells if not _is_number(cell)]
+            if len(columns) > 1 and any(" " in cell for cell in columns):
+                raise ValueError(f"line {number} is {text[:80]!r}; keep one column of phones")
+        yield _VARIANT.sub("", word), " ".join(cells).split()
+
+
+def _csv_separator(lines: Collection[str]) -> str | None:
+    """The mark that follows most lines' words, in a lexicon that a spreadsheet saved."""
+    for mark in ",;":
+        if 2 * sum(mark in line and mark in line.split()[0] for line in lines) > len(lines):
+            return mark
+    return None
+
+
+def _cells(text: str, separator: str | None) -> list[str]:
+    """The word and what follows, in the line's own columns. None is empty."""
+    if separator:
+        cells = next(csv.reader([text], delimiter=separator))
+    elif "\t" in text:
         # Before a tab, an entry such as "new york" may have spaces of its own.
-        word, *rest = text.split("\t" if "\t" in text else None, 1)
-        if not rest:
-            raise ValueError(f"line {number} is {text[:80]!r}, not WORD PHONE... between spaces")
-        yield _VARIANT.sub("", word.strip()), rest[0].split()
+        cells = text.split("\t")
+        # A lone quotation mark may be part of a word, or X-SAMPA's stress.
+        if text[0] == text[-1] == '"':
+            cells = [cell.strip('"') for cell in cells]
+    else:
+        return text.split(None, 1)
+    return [cell for cell in map(str.strip, cells) if cell] or [text]
+
+
+def _is_number(field: str) -> bool:
+    return field == "1" or _is_probability(field)
 
 
 def _is_probability(field: str) -> bool:

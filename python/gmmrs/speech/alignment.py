@@ -6,14 +6,15 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple, Self
 
-import numpy as np
-
 from .._base.arrays import as_count
 from .._base.records import Record, Saveable, public
+from ..data.batches import grouped
 from ..data.mfcc import Mfcc
 from ..formats.labels import Interval
 from .corpus import Corpus, Utterance
 from .hmm import GmmHmm, Segment
+from .misfit import misfit, usual_limit
+from .pauses import quiet_frames
 from .progress import progress_bar
 from .transcripts import OneOf
 
@@ -38,6 +39,8 @@ class Alignment(NamedTuple):
     """That of the whole recording, in seconds."""
     words: list[Interval]
     phones: list[Interval]
+    misfit: float = 0.0
+    """The nats a frame by which other phones fit the words better. It is low for a true text."""
 
 
 class _Task(NamedTuple):
@@ -96,7 +99,7 @@ class Aligner(Saveable):
                 components,
                 iterations=iterations,
                 seed=seed,
-                silence=SILENCE,
+                silence=(SILENCE, (quiet_frames(task.utterance.cepstra) for task in tasks)),
                 callback=lambda _: advance(1),
             )
         return cls(hmm, features.bandwidth)
@@ -109,18 +112,28 @@ class Aligner(Saveable):
     def bandwidth(self) -> int:
         return self._features.bandwidth
 
-    def align(self, corpus: Corpus, *, progress: bool | None = None) -> Iterator[Alignment]:
-        """The alignment of each utterance, but for those that end up in `corpus.skipped`."""
+    def align(
+        self, corpus: Corpus, *, keep_misfits: bool = False, progress: bool | None = None
+    ) -> list[Alignment]:
+        """The alignment of each utterance, but for those that end up in `corpus.skipped`.
+
+        Those include any that sounds very unlike its transcript, unless `keep_misfits`.
+        """
         hmm = self._hmm
         counts = {str(unit): len(row) for unit, row in zip(hmm.units, hmm.self_loops, strict=True)}
         tasks = _tasks(corpus, self._features, counts, progress)
+        alignments: list[Alignment] = []
         with progress_bar("aligning", "utterances", len(tasks), progress) as advance:
-            for batch in _batches(tasks):
-                features = {task.utterance.name: task.utterance.features() for task in batch}
-                found = hmm.segments(features, [task.transcript for task in batch])
-                for task, segments in zip(batch, found, strict=True):
-                    yield _alignment(task.utterance, segments)
+            for batch in grouped(tasks, lambda task: task.n_frames, _BATCH_FRAMES):
+                alignments += self._align_batch(batch)
                 advance(len(batch))
+        return alignments if keep_misfits else _without_misfits(alignments, corpus)
+
+    def _align_batch(self, tasks: Sequence[_Task]) -> Iterator[Alignment]:
+        features = [task.utterance.features() for task in tasks]
+        found = self._hmm.segments(features, [task.transcript for task in tasks])
+        for task, frames, segments in zip(tasks, features, found, strict=True):
+            yield _alignment(task.utterance, segments, misfit(self._hmm, frames, segments, SILENCE))
 
     def __repr__(self) -> str:
         sizes = f"n_phones={len(self._hmm.units) - 1}, n_gaussians={self._hmm.model.n_gaussians}"
@@ -150,16 +163,20 @@ def _tasks(
 
     tasks = []
     for utterance in utterances:
-        name, words, cepstra = utterance.name, utterance.words, utterance.cepstra
+        name, _, _, words, cepstra = utterance
         if unheard := [word for word in words if word not in choices]:
             phone = next(phone for phone in corpus.lexicon[unheard[0]][0] if phone not in states)
             corpus.skip(name, f"the model was not trained on the phone {phone} of {unheard[0]!r}")
-        elif (least := sum(least_frames[word] for word in words)) > len(cepstra.frames):
-            has, needs = len(cepstra.frames) * cepstra.step, least * cepstra.step
-            corpus.skip(name, f"it lasts {has:.2f} s, but its words need {needs:.2f} s or more")
-        else:
-            spoken = [place for word in words for place in (choices[word], _PAUSE)]
-            tasks.append(_Task(utterance, [_PAUSE, *spoken]))
+            continue
+        needed = sum(least_frames[word] for word in words) * cepstra.step
+        sounding = int((~cepstra.is_blank).sum()) * cepstra.step
+        if needed > sounding:
+            corpus.skip(
+                name, f"it has {sounding:.2f} s of sound, but its words need {needed:.2f} s"
+            )
+            continue
+        spoken = [place for word in words for place in (choices[word], _PAUSE)]
+        tasks.append(_Task(utterance, [_PAUSE, *spoken]))
     if not tasks:
         raise ValueError("every utterance was skipped")
     return tasks
@@ -172,13 +189,24 @@ def _training_share(tasks: list[_Task]) -> list[_Task]:
     return [tasks[index * len(tasks) // count] for index in range(count)]
 
 
-def _batches(tasks: list[_Task]) -> Iterator[list[_Task]]:
-    numbers = np.cumsum([0] + [task.n_frames for task in tasks]) // _BATCH_FRAMES
-    for _, batch in groupby(range(len(tasks)), lambda index: numbers[index]):
-        yield [tasks[index] for index in batch]
+def _without_misfits(alignments: list[Alignment], corpus: Corpus) -> list[Alignment]:
+    limit = usual_limit([alignment.misfit for alignment in alignments])
+    kept = []
+    for alignment in alignments:
+        if alignment.misfit <= limit:
+            kept.append(alignment)
+            continue
+        corpus.skip(
+            alignment.utterance,
+            f"it does not sound like its transcript (a misfit of {alignment.misfit:.1f}, "
+            f"over {limit:.1f}); --keep-misfits (keep_misfits=True in Python) aligns it anyway",
+        )
+    if not kept:
+        raise ValueError("every utterance was skipped")
+    return kept
 
 
-def _alignment(utterance: Utterance, segments: Sequence[Segment]) -> Alignment:
+def _alignment(utterance: Utterance, segments: Sequence[Segment], misfit: float) -> Alignment:
     cepstra = utterance.cepstra
     duration = round(cepstra.recording_seconds, 6)
 
@@ -194,4 +222,4 @@ def _alignment(utterance: Utterance, segments: Sequence[Segment]) -> Alignment:
         words.append(Interval(utterance.words[place // 2], spoken[0].start, spoken[-1].end))
         phones += spoken
     name, speaker, recording, *_ = utterance
-    return Alignment(name, speaker, recording, duration, words, phones)
+    return Alignment(name, speaker, recording, duration, words, phones, misfit)

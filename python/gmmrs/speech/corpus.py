@@ -9,12 +9,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from .._base.arrays import Floats
 from .._base.errors import describe
 from .._base.records import PathLike, public
-from ..data.mfcc import Cepstra, Mfcc, with_deltas
+from ..data.mfcc import Cepstra, Mfcc, subtract_mean, with_deltas
 from ..data.recordings import Clip, list_recordings
 from ..formats.lexicon import as_lexicon, read_lexicon, words_of
 from .progress import progress_bar
@@ -104,6 +102,13 @@ class Corpus:
         return words
 
     def _check_words(self, skip_unknown: bool) -> None:
+        if not any(word in self.lexicon for words in self.words.values() for word in words):
+            word, [phones, *_] = next(iter(self.lexicon.items()))
+            spoken = dict.fromkeys(word for words in self.words.values() for word in words)
+            raise ValueError(
+                f"the lexicon, whose first entry reads as the word {word!r} with the phones "
+                f"{' '.join(phones)!r}, has none of the words: {', '.join(spoken)}"
+            )
         counts: Counter[str] = Counter()
         first_uses: dict[str, str] = {}
         for name, words in list(self.words.items()):
@@ -145,11 +150,8 @@ class Corpus:
 
 
 def _subtract_speakers_means(utterances: Iterable[Utterance]) -> None:
-    by_speaker: dict[str, list[Floats]] = {}
+    by_speaker: dict[str, list[Cepstra]] = {}
     for utterance in utterances:
-        by_speaker.setdefault(utterance.speaker, []).append(utterance.cepstra.frames)
+        by_speaker.setdefault(utterance.speaker, []).append(utterance.cepstra)
     for own in by_speaker.values():
-        total = sum(frames.sum(axis=0, dtype=np.float64) for frames in own)
-        mean = total / sum(map(len, own))
-        for frames in own:
-            frames -= mean
+        subtract_mean(own)

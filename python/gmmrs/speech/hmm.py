@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from .. import _core
 from .._base.arrays import Doubles, Indices, as_count, as_doubles, as_rows, as_seed, frozen
@@ -16,7 +16,6 @@ from ..data.columns import Names
 from ..data.dataset import DataLike, Dataset
 from ..data.utterances import Named, audio_columns, batches, distinct, joined, named, names, packed
 from .acoustic import AmDiagGmm
-from .pauses import quiet_frames
 from .transcripts import (
     Choices,
     Transcript,
@@ -129,7 +128,7 @@ class GmmHmm(Saveable):
         *,
         iterations: int = 4,
         seed: int | None = 0,
-        silence: Unit | None = None,
+        silence: tuple[Unit, Iterable[ArrayLike]] | None = None,
         callback: Callable[[float], object] | None = None,
     ) -> Self:
         """Viterbi training from a flat start.
@@ -140,7 +139,7 @@ class GmmHmm(Saveable):
             states: The states of every unit, or a dict of each one's.
             components: The most Gaussians in a state. Each needs 40 frames.
             iterations: Alignments at each number of Gaussians, which doubles from 1.
-            silence: A unit that starts from the quiet frames. Column 0 must be C0 or log energy.
+            silence: A unit, and for each utterance a guess at which of its frames are that unit's.
             callback: Is given the mean log-likelihood per frame of each alignment.
         """
         data = Dataset(utterances)
@@ -156,8 +155,8 @@ class GmmHmm(Saveable):
         }
         pauses: _core._Pauses | None = None
         if silence is not None:
-            is_quiet = [quiet_frames(frames[:, 0]) for _, frames in listed]
-            pauses = {"unit": units.position(silence), "is_quiet": np.concatenate(is_quiet)}
+            unit, guesses = silence
+            pauses = {"unit": units.position(unit), "is_quiet": _joined_masks(guesses, listed)}
         batch = joined(listed)
         del listed
         numbered = [units.numbered(each) for each in choices]
@@ -276,6 +275,13 @@ class GmmHmm(Saveable):
         if feature_names := record.fields.get("feature_names"):
             hmm._feature_names = tuple(map(str, feature_names))
         return hmm
+
+
+def _joined_masks(masks: Iterable[ArrayLike], utterances: Sequence[Named]) -> NDArray[np.bool_]:
+    listed = [np.asarray(mask, bool) for mask in masks]
+    if [mask.shape for mask in listed] != [frames.shape[:1] for _, frames in utterances]:
+        raise ValueError("silence needs True or False for each frame of each utterance")
+    return np.concatenate(listed)
 
 
 def _rows(self_loops: Doubles, states: Sequence[int]) -> list[Doubles]:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .._base.arrays import Floats
+from ..data.mfcc import Cepstra
 
 # A frame is quiet in this lowest share of the way from an utterance's soft frames to its loud ones.
 _QUIET_SHARE = 0.2
@@ -12,9 +12,10 @@ _SOFT_AND_LOUD_PERCENTILES = (2, 95)
 _LEAST_FRAMES = 7
 
 
-def quiet_frames(loudness: Floats) -> NDArray[np.bool_]:
-    """Which frames of one utterance lie in a pause. `loudness` is a logarithm, such as C0."""
-    soft, loud = np.percentile(loudness, _SOFT_AND_LOUD_PERCENTILES)
+def quiet_frames(cepstra: Cepstra) -> NDArray[np.bool_]:
+    """Which frames lie in a pause, of an utterance that is not all blank."""
+    loudness = cepstra.frames[:, 0]
+    soft, loud = np.percentile(loudness[~cepstra.is_blank], _SOFT_AND_LOUD_PERCENTILES)
     is_quiet = loudness < soft + _QUIET_SHARE * (loud - soft)
     changes = np.flatnonzero(np.diff(is_quiet)) + 1
     lengths = np.diff(changes, prepend=0, append=len(loudness))
