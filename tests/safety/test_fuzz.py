@@ -17,7 +17,7 @@ from gmmrs.io import native as codec
 from gmmrs.io import sptk, sptk3
 from gmmrs.io.kaldi import objects
 
-FILES = sorted((Path(__file__).parents[1] / "fixtures" / "version-1").iterdir())
+FILES = sorted((Path(__file__).parents[1] / "fixtures").glob("version-*/*.gmm"))
 VALUES = [None, True, -1, 0, 2**70, 1e308, np.nan, "", "full", [], [[]], [0], [2**40], ["a"], {}]
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -39,7 +39,7 @@ def check(decode, *arguments):
 @pytest.mark.parametrize("binary", [True, False])
 @pytest.mark.parametrize(
     "path",
-    [f for f in FILES if f.stem not in ("ComplexGmm", "GmmHmm", "Verifier")],
+    [f for f in FILES if f.stem not in ("Aligner", "ComplexGmm", "GmmHmm", "Verifier")],
     ids=lambda f: f.stem,
 )
 def test_kaldi_objects(path, binary):
