@@ -19,6 +19,8 @@ from .._base.records import Record, Saveable, public
 from ..data.dataset import DataLike, Dataset
 from ..data.utterances import Named, batches, distinct, joined, named, names, packed, speakers_of
 from ..models.gmm import Gmm
+from ..models.stats import Stats
+from ..models.update import Prior, UpdateRule
 
 # Values of first-order statistics that enrolment holds at once, beside the speakers' own.
 _BATCH_VALUES = 1 << 19
@@ -98,14 +100,19 @@ class Verifier(Saveable):
                 f'update must be "m" (means), "w" (weights) or "mw", not {update!r}: '
                 "a verifier's speakers share the UBM's variances"
             )
+        rule = UpdateRule(update=update, prior=Prior(relevance=relevance))
         totals = _speakers_stats(_checked(ubm), data, utt2spk)
         speakers = list(totals)
         weights = np.empty((len(speakers), ubm.n_components))
         means = np.empty((len(speakers), *ubm.means.shape))
+        # Covariances play no part in the update, and diagonal ones are the cheapest to carry.
+        diagonal = ubm.with_structure("diag")
+        no_squares = np.zeros_like(ubm.means)
         for position, speaker in enumerate(speakers):
-            weights[position], means[position] = _adapted(
-                ubm, totals.pop(speaker), relevance, update
-            )
+            stats = Stats(*totals.pop(speaker), no_squares, centres=ubm.means, parts="wm")
+            adapted, _ = rule.apply(diagonal, stats)
+            weights[position] = np.maximum(adapted.weights, _LEAST_WEIGHT_RATIO * ubm.weights)
+            means[position] = adapted.means
         return cls(ubm, speakers, means, weights)
 
     @property
@@ -250,21 +257,6 @@ def _listed(utterances: Iterable[Named], wanted: Iterable[str], where: str) -> I
             yield name, frames
     if missing:
         raise ValueError(f"the data lacks utterances that are in {where}: {some(missing)}")
-
-
-def _adapted(
-    ubm: Gmm, stats: UtteranceStats, relevance: float, update: str
-) -> tuple[Doubles, Doubles]:
-    """One speaker's weights and means."""
-    evidence = np.maximum(stats.occupancy + relevance, np.finfo(float).tiny)
-    weights, means = ubm.weights, ubm.means
-    if "w" in update:
-        own = stats.occupancy / evidence
-        weights = own * stats.occupancy / stats.occupancy.sum() + relevance / evidence * weights
-        weights = np.maximum(weights / weights.sum(), _LEAST_WEIGHT_RATIO * ubm.weights)
-    if "m" in update:
-        means = means + stats.first / evidence[:, None]
-    return weights, means
 
 
 def _speakers_stats(
