@@ -92,6 +92,7 @@ fn split_head(py: Python, text: &[u8], separator: char) -> PyResult<Vec<Line>> {
 #[derive(FromPyObject)]
 pub struct Grammar {
     pub separator: char,
+    line_end: u8,
     width: usize,
     pub columns: Vec<usize>,
     kept: Vec<usize>,
@@ -114,6 +115,7 @@ struct Piece {
     values: Vec<f64>,
     kept: Vec<Vec<u8>>,
     used: usize,
+    n_lines: usize,
     fault: Option<Fault>,
 }
 
@@ -122,13 +124,14 @@ struct Parsed {
     values: Py<PyArray1<f64>>,
     kept: Vec<Vec<u8>>,
     used: usize,
+    n_lines: usize,
     fault: Option<Fault>,
 }
 
 /// The numbers and the kept cells of each row up to the first fault, and the bytes that they took.
 #[pyfunction]
 fn parse_rows(py: Python, text: &[u8], grammar: Grammar) -> PyResult<Parsed> {
-    let Piece { values, kept, used, fault } = run(py, || {
+    let Piece { values, kept, used, n_lines, fault } = run(py, || {
         let text = blanks_alike(text, grammar.separator);
         let parts = cut_at_lines(&text);
         let cycles = CYCLES_PER_BYTE * text.len();
@@ -139,6 +142,7 @@ fn parse_rows(py: Python, text: &[u8], grammar: Grammar) -> PyResult<Parsed> {
             whole.values.extend(piece.values);
             whole.kept.extend(piece.kept);
             whole.used += piece.used;
+            whole.n_lines += piece.n_lines;
             whole.fault = piece.fault;
             if whole.fault.is_some() {
                 break;
@@ -146,13 +150,13 @@ fn parse_rows(py: Python, text: &[u8], grammar: Grammar) -> PyResult<Parsed> {
         }
         Ok(whole)
     })?;
-    Ok(Parsed { values: PyArray1::from_vec(py, values).unbind(), kept, used, fault })
+    Ok(Parsed { values: PyArray1::from_vec(py, values).unbind(), kept, used, n_lines, fault })
 }
 
 /// Pieces of whole lines. A quoted cell may hold a line break, so it allows no cuts.
 fn cut_at_lines(mut text: &[u8]) -> Vec<&[u8]> {
     let mut pieces = Vec::new();
-    let has_quotes = text.contains(&b'"');
+    let has_quotes = memchr::memchr(b'"', text).is_some();
     while !has_quotes
         && let Some(rest) = text.get(PIECE_BYTES..)
         && let Some(length) = rest.iter().position(|&byte| byte == b'\n')
@@ -176,7 +180,7 @@ impl Grammar {
 
     fn parse(&self, text: &[u8]) -> Piece {
         let mut piece = Piece { used: text.len(), ..Piece::default() };
-        let has_quotes = text.contains(&b'"');
+        let has_quotes = memchr::memchr(b'"', text).is_some();
         for_each_record(text, self.separator, |place, cells| {
             let n_values = piece.values.len();
             if has_quotes && has_open_quote(&text[place.clone()], cells) {
@@ -191,6 +195,7 @@ impl Grammar {
             }
             piece.fault.is_none()
         });
+        piece.n_lines = memchr::memchr_iter(self.line_end, &text[..piece.used]).count();
         piece
     }
 
@@ -215,17 +220,18 @@ impl Grammar {
     }
 
     fn number(&self, cell: &[u8]) -> Option<f64> {
-        let cell = str::from_utf8(cell).ok()?;
+        let plain = || fast_float2::parse(cell).ok();
         match self.decimal {
-            None if cell.contains('.') => None,
-            None => cell.parse().ok(),
-            Some('.') => cell.parse().ok().or_else(|| self.ungrouped(cell, ',', '.')?.parse().ok()),
+            None if cell.contains(&b'.') => None,
+            None => plain(),
+            Some('.') => plain().or_else(|| self.ungrouped(cell, ',', '.')?.parse().ok()),
             Some(_) => self.ungrouped(cell, '.', ',')?.replace(',', ".").parse().ok(),
         }
     }
 
     /// The cell without its marks for thousands, if it has none or they stand where they should.
-    fn ungrouped<'a>(&self, cell: &'a str, mark: char, decimal: char) -> Option<Cow<'a, str>> {
+    fn ungrouped<'a>(&self, cell: &'a [u8], mark: char, decimal: char) -> Option<Cow<'a, str>> {
+        let cell = str::from_utf8(cell).ok()?;
         let Some((first, rest)) = cell.split_once(mark) else { return Some(cell.into()) };
         let (groups, fraction) = rest.split_once(decimal).unwrap_or((rest, ""));
         let leads = first.parse::<i32>().is_ok_and(|first| (1..1000).contains(&first.abs()));

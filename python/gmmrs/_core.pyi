@@ -348,6 +348,7 @@ class Parsed:
     values: Doubles
     kept: list[bytes]
     used: int
+    n_lines: int
     fault: Fault | None
 
 def split_head(text: bytes, separator: str) -> list[Line]: ...

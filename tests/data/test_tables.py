@@ -242,6 +242,11 @@ def test_a_line_past_a_limit_is_refused(length, read):
         read("1," * (length // 2) + "1\n")
 
 
+def test_a_row_of_totals_is_pointed_out(read):
+    with pytest.warns(UserWarning, match="row of totals"):
+        assert len(read("id,x\n" + "a,1.5\n" * 6 + "Total,9\n", columns="x")) == 7
+
+
 def test_holes(read):
     content = 'x,y\n1,\nNA,"2.5"\n,\n\nnan,#N/A\n'
     expected = [[1, np.nan], [np.nan, 2.5], [np.nan] * 2, [np.nan] * 2]

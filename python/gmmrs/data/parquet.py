@@ -57,7 +57,7 @@ class ParquetFile:
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:
-        with open(self.path, "rb") as stream, about(self.origin.place):
+        with pyarrow.OSFile(self.path) as stream, about(self.origin.place):
             try:
                 yield pyarrow.parquet.ParquetFile(
                     stream, buffer_size=_BUFFER_BYTES, pre_buffer=False

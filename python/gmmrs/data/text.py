@@ -2,6 +2,7 @@
 
 import io
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from typing import IO, NamedTuple
 
@@ -27,6 +28,7 @@ class Grammar(NamedTuple):
     """What the core needs in order to parse rows."""
 
     separator: str
+    line_end: int
     width: int
     columns: list[int]
     kept: list[int]
@@ -62,11 +64,13 @@ class Table:
             self._line += 1
         head = self._read(_TEXT_BYTES)
         self._looks_binary = _CONTROL.search(head, 0, 4096) is not None
+        line_end = ord("\n" if b"\n" in head else "\r")
         try:
             dialect = find_dialect(head, options, choice.known_names)
             self._heading = Heading(dialect.names, dialect.width)
             self._grammar = Grammar(
                 separator=dialect.separator,
+                line_end=line_end,
                 width=dialect.width,
                 columns=choice.positions(self._heading),
                 kept=self._heading.resolve(choice.keep),
@@ -77,18 +81,24 @@ class Table:
             self._names = self._checked_names(choice)
         except ValueError as error:
             raise ValueError(_NO_TABLE) if self._looks_binary else error from None
-        self._line_end = b"\n" if b"\n" in head else b"\r"
-        self._line += head.count(self._line_end, 0, dialect.start)
+        self._line += head.count(line_end, 0, dialect.start)
         self._preamble += head[: dialect.start]
         self._first_rows = head[dialect.start :]
 
     def batches(self, origin: Origin) -> Iterator[Batch]:
         labels = [str(self._heading.label(at)) for at in self._grammar.kept]
+        total = np.zeros(len(self._grammar.columns))
+        last = None
         for piece in self._pieces():
             cells = [cell.decode(errors="surrogateescape") for cell in piece.kept]
             kept = {label: cells[at :: len(labels)] for at, label in enumerate(labels)}
             if len(piece.rows):
+                last = piece
+                total += np.einsum("ij->j", piece.rows)
                 yield origin.batch(piece.rows, piece.start, self._names, kept or None)
+        if last and last.start + len(last.rows) > 5 and _ends_in_totals(last.rows, total):
+            doubt = "the last row is the sum of those above it; remove it if it is a row of totals"
+            warnings.warn(f"{origin.place}: {doubt}", stacklevel=1)
 
     def write_filled(self, fill: Callable[[Floats], Floats], output: IO[bytes]) -> None:
         """Writes the table as it was read, but for its holes, which take the values from `fill`."""
@@ -115,7 +125,7 @@ class Table:
             rows = parsed.values.reshape(-1, len(self._grammar.columns))
             yield Piece(text[: parsed.used], rows, row, parsed.kept)
             row += len(rows)
-            self._line += text.count(self._line_end, 0, parsed.used)
+            self._line += parsed.n_lines
             text = text[parsed.used :]
             more = self._read(_TEXT_BYTES) if len(text) <= MAX_LINE_BYTES else b""
             if parsed.fault and not (parsed.fault.is_open_quote and more):
@@ -158,7 +168,8 @@ class Table:
             return
         if self._looks_binary and not row:
             raise ValueError(_NO_TABLE)
-        line = self._line + 1 + text[: len(text) - len(text.lstrip(b"\r\n"))].count(self._line_end)
+        breaks = len(text) - len(text.lstrip(b"\r\n"))
+        line = self._line + 1 + text.count(grammar.line_end, 0, breaks)
         advice = "" if row else ". If the layout is misread, give --skip-rows or --separator"
         raise ValueError(f"row {row} (line {line}){self._explained(fault)}{advice}")
 
@@ -176,3 +187,9 @@ class Table:
             f", column {label!r} holds {fault.text[:40]!r}, and the decimal mark is "
             f"{self._grammar.decimal!r}; --decimal names it, and allows the other between thousands"
         )
+
+
+def _ends_in_totals(rows: Doubles, total: Doubles) -> bool:
+    """Whether the last of these rows stands out, and is half of the `total` of a table's rows."""
+    stands_out = (abs(rows[-1]) > 2 * abs(rows[:-1]).max(axis=0, initial=0)).any()
+    return bool(stands_out and np.allclose(total / 2, rows[-1], rtol=1e-6, atol=0))
