@@ -16,6 +16,7 @@ mod sources;
 mod sptk;
 mod stats;
 mod train;
+mod variational;
 mod verify;
 
 use gmmrs_core::parallel;

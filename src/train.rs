@@ -13,6 +13,7 @@ use crate::estimate::{ModelArg, RuleArg, check_floors};
 use crate::history::HistoryFields;
 use crate::model::{PyGmm, StructureArg};
 use crate::passes::SourceArg;
+use crate::variational::VariationalArg;
 
 /// A progress bar needs no more news than this, and each report takes the GIL.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(50);
@@ -46,6 +47,7 @@ struct SettingsArg<'py> {
     init: InitArg<'py>,
     given: GivenArg<'py>,
     frozen: Vec<usize>,
+    variational: Option<VariationalArg<'py>>,
     max_iter: usize,
     tol: Option<f64>,
     accelerates: bool,
@@ -75,6 +77,7 @@ pub fn trainer(settings: &Object, structures: Vec<StructureArg>, seed: u64) -> P
         init,
         given,
         rule,
+        variational: settings.variational.map(Into::into),
         max_iter: settings.max_iter,
         tol: settings.tol,
         accelerate: settings.accelerates,

@@ -55,7 +55,7 @@ def public_callables():
             methods = inspect.getmembers(value, inspect.isroutine)
             written = [pair for pair in methods if inspect.isfunction(inspect.unwrap(pair[1]))]
             written += [pair for pair in methods if inspect.ismethod(pair[1])]
-            yield from (method for name, method in written if not is_private(name))
+            yield from (method for name, method in written if name[0] != "_" or name == "__init__")
 
 
 def test_signatures_do_not_spell_out_numpys_types():

@@ -45,3 +45,4 @@ from .training.codebook import lbg as lbg
 from .training.online import OnlineState as OnlineState
 from .training.reservoir import Reservoir as Reservoir
 from .training.trainer import Trainer as Trainer
+from .training.variational import VariationalPrior as VariationalPrior

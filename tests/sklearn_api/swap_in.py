@@ -1,7 +1,8 @@
-"""A pytest plugin that puts our class in place of scikit-learn's before its tests are imported."""
+"""A pytest plugin that puts our classes in place of scikit-learn's, before its tests load."""
 
 import sklearn.mixture
 
-from gmmrs.sklearn import GaussianMixture
+from gmmrs.sklearn import BayesianGaussianMixture, GaussianMixture
 
 sklearn.mixture.GaussianMixture = GaussianMixture
+sklearn.mixture.BayesianGaussianMixture = BayesianGaussianMixture

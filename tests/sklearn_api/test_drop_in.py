@@ -19,7 +19,7 @@ from gmmrs.sklearn import GaussianMixture  # noqa: E402
 rng = np.random.default_rng(1)
 X = rng.normal(size=(500, 3)) + 5 * (rng.random((500, 1)) < 0.4)
 SETTINGS = {"n_components": 2, "random_state": 0}
-both_classes = pytest.mark.parametrize("name", ["GaussianMixture"])
+both_classes = pytest.mark.parametrize("name", ["GaussianMixture", "BayesianGaussianMixture"])
 
 
 def pair(name):

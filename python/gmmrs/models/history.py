@@ -72,6 +72,10 @@ class History(NamedFields):
     """How many rows the data counted for, given its weights."""
     n_distinct_rows: int | None = None
     """How many of them differed, if they were so few that a sample showed it."""
+    lower_bound: list[float] = field(default_factory=list)
+    """Of a variational fit: its bound on all the rows after each iteration, up to a constant."""
+    occupancy: list[float] = field(default_factory=list)
+    """Of a variational fit: the rows behind each component's posterior."""
     doubts: list[str] = field(default_factory=list)
     """What the fit warned of, apart from running out of iterations."""
 

@@ -1,9 +1,10 @@
-"""A drop-in replacement for `sklearn.mixture.GaussianMixture`. See docs/sklearn.md."""
+"""Drop-in replacements for the classes of `sklearn.mixture`. See docs/sklearn.md."""
 
 from .._base.extras import require
 
 require("sklearn", "sklearn")
 
+from .bayesian import BayesianGaussianMixture  # noqa: E402
 from .estimator import GaussianMixture, to_native  # noqa: E402
 
-__all__ = ["GaussianMixture", "to_native"]
+__all__ = ["BayesianGaussianMixture", "GaussianMixture", "to_native"]

@@ -160,9 +160,11 @@ class Adapter(OnnxExport, BaseMixture):  # type: ignore[misc]
         self._check_parameters(rows, xp=np)
         return rows
 
-    def _record_course(self, gmm: Gmm, bounds: list[float], dtype: np.dtype[Any]) -> None:
+    def _record_course(self, gmm: Gmm, dtype: np.dtype[Any]) -> None:
         """Sets the attributes that describe the fit that gave `gmm`."""
-        self.converged_ = fitting.history_of(gmm).converged
+        history = fitting.history_of(gmm)
+        bounds = fitting.lower_bounds(history)
+        self.converged_ = history.converged
         self.n_iter_ = len(bounds)
         self.lower_bounds_ = list(np.array(bounds, dtype))
         self.lower_bound_ = dtype.type(bounds[-1] if bounds else -np.inf)

@@ -11,9 +11,11 @@ from sklearn import mixture
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
-from .._base.arrays import Doubles, Floats, Indices
+from .._base.arrays import Doubles, Floats, Indices, as_doubles
 from ..models.gmm import DiagGmm, FullGmm, Gmm
+from ..models.history import History
 from ..training.online import OnlineState
+from ..training.settings import Given
 from . import attributes, fitting
 from .adapter import FLOATS, Adapter, as_weights
 from .attributes import COVARIANCES, FACTORS, Mirror
@@ -29,12 +31,13 @@ class GaussianMixture(Adapter, mixture.GaussianMixture):  # type: ignore[misc]
     Parameters
     ----------
     tol : float or "auto", default="auto"
-        A number runs plain EM until the mean log-likelihood changes by less than it. "auto"
-        trains as `gmmrs.Trainer` does, until the gain still to come is statistically negligible.
+        A number stops EM when the mean log-likelihood changes by less than it. "auto" stops as
+        `gmmrs.Trainer` does, when the gain still to come is statistically negligible. With numbers
+        for both this and `reg_covar`, or with `reg_covar=0`, the fit is plain EM with no search.
 
     reg_covar : float or "auto", default="auto"
-        A number is added to every variance. "auto" is a floor that follows each column's scale
-        and leaves alone any component that has spread of its own.
+        A number is added to every variance. "auto" is `gmmrs.Trainer`'s regularisation, which
+        follows each column's scale and fades as a component gains rows.
 
     Attributes
     ----------
@@ -102,7 +105,7 @@ class GaussianMixture(Adapter, mixture.GaussianMixture):  # type: ignore[misc]
         estimator.n_features_in_ = gmm.n_features
         if gmm.feature_names is not None:
             estimator.feature_names_in_ = np.array(gmm.feature_names, object)
-        estimator._adopt(OnlineState(plain), FLOATS[0])
+        estimator._set_fitted(OnlineState(plain), FLOATS[0])
         return estimator
 
     @property
@@ -129,15 +132,17 @@ class GaussianMixture(Adapter, mixture.GaussianMixture):  # type: ignore[misc]
         self._refuse_for_hooks("partial_fit")
         self._validate_params()
         with self._all_or_nothing():
-            fitted = hasattr(self, "means_")
-            if fitted:
-                self._continued_model()
+            if hasattr(self, "means_"):
                 rows = self._rows(X, self._model())
+                self._continued_model()
             else:
                 rows = self._training_rows(X, least=1)
-            weights = as_weights(sample_weight, rows)
-            online = self._online if fitted else OnlineState()
-            self._adopt(fitting.online_step(self, online, rows, weights), rows.dtype)
+            trainer = fitting.make_trainer(self, **self._settings(rows.shape[1]))
+            if hasattr(self, "means_"):
+                trainer.online = self._online
+            with fitting.explaining_collapse():
+                trainer.partial_fit(rows, as_weights(sample_weight, rows))
+            self._set_fitted(trainer.online, rows.dtype)
         return self
 
     def score(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> float:
@@ -182,17 +187,50 @@ class GaussianMixture(Adapter, mixture.GaussianMixture):  # type: ignore[misc]
         return model
 
     def _train(self, rows: Floats, weights: Doubles | None, resumed: Gmm | None) -> Gmm:
-        gmm = fitting.fit(self, rows, weights, resumed)
-        self._adopt(OnlineState(gmm, seen=_totals(rows, weights)), rows.dtype)
+        gmm = fitting.fit(self, rows, weights, self._settings(rows.shape[1], resumed))
+        self._set_fitted(OnlineState(gmm, seen=_totals(rows, weights)), rows.dtype)
         return gmm
 
-    def _adopt(self, online: OnlineState, dtype: np.dtype[Any]) -> None:
+    def _settings(self, n_features: int, resumed: Gmm | None = None) -> dict[str, Any]:
+        """The trainer's settings for the ridge, and for where to start."""
+        settings: dict[str, Any] = {"reg_covar": fitting.number(self.reg_covar)}
+        if resumed:
+            means: Doubles | None = resumed.means
+            earlier = _history_before(fitting.earlier_bounds(self))
+            settings |= {"init": resumed.with_history(earlier), "resume": True}
+        else:
+            given = self._given(n_features)
+            means = given.means
+            settings |= _starting_from(given, self.covariance_type)
+        # Without our defaults, the fit is scikit-learn's. With no floor, a search finds spikes.
+        if "auto" not in (self.tol, self.reg_covar) or self.reg_covar == 0:
+            settings |= {"search": False, "accelerate": False}
+        is_diagonal = self.covariance_type in ("diag", "spherical")
+        if self.reg_covar == 0 and is_diagonal and means is not None:
+            # In scikit-learn, rounding error keeps a variance that collapses during EM above zero.
+            settings["variance_floor"] = (np.finfo(float).eps * np.abs(means).max(axis=0)) ** 2
+        return settings
+
+    def _given(self, n_features: int) -> Given:
+        given = Given()
+        if self.weights_init is not None:
+            given = given._replace(weights=as_doubles(self.weights_init, "weights_init", 1))
+        if self.means_init is not None:
+            given = given._replace(means=as_doubles(self.means_init, "means_init", 2))
+        if self.precisions_init is not None:
+            shape = (self.n_components, n_features)
+            kind = self.covariance_type
+            precisions = attributes.expanded(kind, "precisions_init", self.precisions_init, shape)
+            given = given._replace(covariances=attributes.covariances_from_precisions(precisions))
+        return given
+
+    def _set_fitted(self, online: OnlineState, dtype: np.dtype[Any]) -> None:
         """Sets the fitted attributes from the model that `online` has reached."""
         exact = online.model
         assert isinstance(exact, DiagGmm | FullGmm)
         model, values = attributes.write(exact, dtype)
         self.__dict__.update(values)
-        self._record_course(exact, fitting.lower_bounds(exact), dtype)
+        self._record_course(exact, dtype)
         named = model.with_feature_names(getattr(self, "feature_names_in_", None))
         self._mirror = Mirror.of(named, COVARIANCES, self._WATCHED, values)
         self._online = replace(online, model=exact.with_feature_names(None))
@@ -207,6 +245,24 @@ def to_native(estimator: mixture.GaussianMixture) -> DiagGmm | FullGmm:
     check_is_fitted(estimator)
     source = attributes.best_source(vars(estimator))
     return attributes.read(estimator.covariance_type, vars(estimator), source)
+
+
+def _starting_from(given: Given, covariance: str) -> dict[str, Any]:
+    """The trainer's setting for the parameters that were given: a whole model, or some parts."""
+    weights, means, covariances = given
+    if weights is not None and means is not None and covariances is not None:
+        return {"init": Gmm.from_parameters(weights, means, covariances, covariance=covariance)}
+    if covariances is not None:
+        given = given._replace(covariances=covariances.reshape(len(covariances), -1))
+    return {"given": given}
+
+
+def _history_before(bounds: list[float]) -> History:
+    """The history whose steps started from these likelihoods."""
+    if not bounds:
+        return History()
+    # The trainer replaces the last entry by the likelihood that it finds.
+    return History([*bounds[1:], bounds[-1]], start_log_likelihood=bounds[0])
 
 
 def _with_shape(X: ArrayLike) -> ArrayLike:

@@ -1,24 +1,30 @@
-"""scikit-learn's settings, carried out by `Trainer`."""
+"""scikit-learn's settings as a `Trainer`'s, and a `History` as scikit-learn's news of a fit."""
+
+from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from .._base.arrays import Data, as_data
+from .._base.arrays import Doubles, Floats
 from .._base.errors import CollapseError
-from ..models.gmm import Gmm, build
+from ..models.gmm import DiagGmm, FullGmm, Gmm
 from ..models.history import History
-from ..training.online import OnlineState
-from ..training.settings import Callback
 from ..training.trainer import Trainer
-from .attributes import covariances_from_precisions, expanded
 
+_INITS = {
+    "kmeans": "kmeans++",
+    "k-means++": "spread-rows",
+    "random_from_data": "rows",
+    "random": "posteriors",
+}
 # Programs filter on these two messages, so they are scikit-learn's own.
 _NOT_CONVERGED = (
     "Best performing initialization did not converge. Try different init parameters, "
@@ -31,66 +37,40 @@ _COLLAPSED = (
 )
 
 
-class Resumed(NamedTuple):
-    """Where the last call left off."""
-
-    model: Gmm
-    curve: Sequence[float]
-
-
-def make_trainer(estimator: Any, start: Gmm | None = None, **settings: Any) -> Trainer:
-    """A trainer with the estimator's settings, of which `settings` override any."""
-    given = {
-        "init": "kmeans++" if start is None else start,
+def make_trainer(estimator: Any, **settings: Any) -> Trainer:
+    """A trainer with the settings that both estimators have, and with these."""
+    shared = {
+        "init": _INITS[estimator.init_params],
         "max_iter": estimator.max_iter,
-        "tol": _number(estimator.tol),
-        "reg_covar": _number(estimator.reg_covar),
-        **settings,
+        "tol": number(estimator.tol),
+        "restarts": 1 if "init" in settings else estimator.n_init,
+        "seed": draw_seed(estimator),
+        "progress": False,
+        "warn": False,
     }
-    return Trainer(
-        estimator.n_components if start is None else None,
-        estimator.covariance_type,
-        progress=False,
-        warn=False,
-        **given,
-    )
+    return Trainer(estimator.n_components, estimator.covariance_type, **(shared | settings))
 
 
-def fit(estimator: Any, rows: Any, weights: Any, resumed: Gmm | None) -> Gmm:
-    curve = [float(value) for value in getattr(estimator, "lower_bounds_", [])]
-    return best_fit(estimator, as_data(rows, weights), Resumed(resumed, curve) if resumed else None)
+def fit(
+    estimator: Any, rows: Floats, weights: Doubles | None, settings: dict[str, Any]
+) -> DiagGmm | FullGmm:
+    """The trainer's fit. With `resume`, its history is cut down to the iterations of this call."""
+    earlier = history_of(settings["init"]) if settings.get("resume") else History()
+    settings = settings | {"max_iter": earlier.n_iter + estimator.max_iter}
+    if estimator.verbose:
+        restarts = 1 if "init" in settings else estimator.n_init
+        settings["callback"] = _Printer(estimator, earlier, restarts)
+    with explaining_collapse():
+        gmm = make_trainer(estimator, **settings).fit(rows, weights)
+    return gmm.with_history(_since(earlier, history_of(gmm)))
 
 
-def online_step(estimator: Any, online: OnlineState, rows: Any, weights: Any) -> OnlineState:
-    if online.model is None and all(part is not None for part in _given_parts(estimator)):
-        online = OnlineState(first_model(estimator, as_data(rows, weights), seed=0))
-    settings = make_trainer(estimator).settings
-    return online._after(settings, lambda x, w: fit(estimator, x, w, None), rows, weights, None)
-
-
-def lower_bounds(gmm: Gmm) -> list[float]:
-    history = history_of(gmm)
-    if history.start_log_likelihood is None:
-        return history.log_likelihood
-    return [history.start_log_likelihood, *history.log_likelihood[:-1]]
-
-
-def best_fit(estimator: Any, data: Data, resumed: Resumed | None = None) -> Gmm:
-    """The most likely of `n_init` fits, or the one fit that continues from `resumed`."""
-    random = check_random_state(estimator.random_state)
-    best = None
-    for attempt in range(1 if resumed else estimator.n_init):
-        estimator._print_verbose_msg_init_beg(attempt)
-        try:
-            gmm = _one_fit(estimator, data, resumed, int(random.randint(2**63 - 1, dtype=np.int64)))
-        except CollapseError as error:
-            raise ValueError(f'{_COLLAPSED} reg_covar="auto" avoids this.') from error
-        if estimator.max_iter > 0:
-            estimator._print_verbose_msg_init_end(lower_bound(gmm), history_of(gmm).converged)
-        if best is None or lower_bound(gmm) > lower_bound(best):
-            best = gmm
-    assert best is not None
-    return best
+@contextmanager
+def explaining_collapse() -> Iterator[None]:
+    try:
+        yield
+    except CollapseError as error:
+        raise CollapseError(_COLLAPSED) from error
 
 
 def warn_about(estimator: Any, gmm: Gmm) -> None:
@@ -106,9 +86,22 @@ def history_of(gmm: Gmm) -> History:
     return gmm.history or History()
 
 
-def lower_bound(gmm: Gmm) -> float:
-    curve = lower_bounds(gmm)
-    return curve[-1] if curve else -math.inf
+def lower_bounds(history: History) -> list[float]:
+    """scikit-learn's curve: the variational bound, or else the likelihood before each step."""
+    if history.lower_bound:
+        return history.lower_bound
+    if history.start_log_likelihood is None:
+        return history.log_likelihood
+    return [history.start_log_likelihood, *history.log_likelihood][:-1]
+
+
+def earlier_bounds(estimator: Any) -> list[float]:
+    """The curve of the last call, against which a warm start measures its first change."""
+    curve = getattr(estimator, "lower_bounds_", [])
+    last = getattr(estimator, "lower_bound_", -math.inf)
+    # scikit-learn's own bounds for a tied variational model are arrays of one value.
+    bounds = np.hstack([*curve[:-1], last]).astype(float)
+    return [bound for bound in bounds.tolist() if math.isfinite(bound)]
 
 
 def draw_seed(estimator: Any) -> int:
@@ -116,75 +109,37 @@ def draw_seed(estimator: Any) -> int:
     return int(random.randint(2**63 - 1, dtype=np.int64))
 
 
-def _number(setting: float | str) -> float | None:
+def number(setting: float | str) -> float | None:
+    """The setting, or `None` for "auto"."""
     return None if isinstance(setting, str) else float(setting)
 
 
-def _given_parts(estimator: Any) -> list[Any]:
-    return [estimator.weights_init, estimator.means_init, estimator.precisions_init]
+def _since(earlier: History, history: History) -> History:
+    """The part of a resumed history that came after `earlier`."""
+    curve = [history.start_log_likelihood, *history.log_likelihood]
+    return replace(
+        history,
+        start_log_likelihood=curve[earlier.n_iter],
+        log_likelihood=history.log_likelihood[earlier.n_iter :],
+        lower_bound=history.lower_bound[len(earlier.lower_bound) :],
+    )
 
 
-def _one_fit(estimator: Any, data: Data, resumed: Resumed | None, seed: int) -> Gmm:
-    start = resumed.model if resumed else first_model(estimator, data, seed)
-    watcher = _Watcher(estimator, data, resumed.curve if resumed else [])
-    settings: dict[str, Any] = {"seed": seed, "callback": watcher.callback()}
-    if start is not None:
-        # A start that was drawn at random deserves the same search as the default one.
-        drawn = resumed is None and all(part is None for part in _given_parts(estimator))
-        settings["search"] = drawn and _number(estimator.tol) is None
-        if _number(estimator.reg_covar) == 0 and start.covariance in ("diag", "spherical"):
-            # In scikit-learn, rounding error keeps a variance that collapses during EM above zero.
-            settings["variance_floor"] = (np.finfo(float).eps * np.abs(start.means).max(0)) ** 2
-    gmm = make_trainer(estimator, start, **settings).fit(data.rows, data.weights)
-    if watcher.converged:
-        return Gmm._wrap(gmm._native, history=replace(history_of(gmm), converged=True))
-    return gmm
+class _Printer:
+    """A callback that has scikit-learn print what `verbose` asks for."""
 
+    def __init__(self, estimator: Any, earlier: History, restarts: int) -> None:
+        self._estimator = estimator
+        self._earlier = earlier
+        self._restarts = restarts
+        estimator._print_verbose_msg_init_beg(0)
 
-def first_model(estimator: Any, data: Data, seed: int) -> Gmm | None:
-    """The first model, or `None` if that is the trainer's own."""
-    kind, given = estimator.covariance_type, _given_parts(estimator)
-    if estimator.init_params == "kmeans" and all(part is None for part in given):
-        return None
-    if given[2] is not None:
-        shape = (estimator.n_components, data[0].shape[1])
-        given[2] = covariances_from_precisions(expanded(kind, "precisions_init", given[2], shape))
-    if any(part is None for part in given):
-        # Covariances that are about to be replaced must not fail for want of a floor.
-        floor = {} if given[2] is None else {"reg_covar": None}
-        names = {"kmeans": "kmeans++", "k-means++": "spread-rows", "random_from_data": "rows"}
-        init = names.get(estimator.init_params, "posteriors")
-        trainer = make_trainer(estimator, init=init, seed=seed, max_iter=0, search=False, **floor)
-        drawn = trainer.fit(data.rows, data.weights)
-        pairs = zip(given, drawn._parameters, strict=True)
-        given = [own if part is None else part for part, own in pairs]
-    return Gmm._wrap(build(kind, None, *given))
-
-
-class _Watcher:
-    """Prints progress, and lets the stopping rule see the `earlier` steps of a warm start."""
-
-    def __init__(self, estimator: Any, data: Data, earlier: Sequence[float]) -> None:
-        self.estimator, self.data, self.earlier = estimator, data, earlier
-        self.converged = False
-
-    def callback(self) -> Callback | None:
-        return self._after_step if self.earlier or self.estimator.verbose else None
-
-    def _after_step(self, gmm: Gmm) -> bool:
-        history, tol = history_of(gmm), _number(self.estimator.tol)
-        curve = [-math.inf, *self.earlier, *lower_bounds(gmm)]
-        change = curve[-1] - curve[-2]
-        self.estimator._print_verbose_msg_iter_end(history.n_iter, change)
-        if tol is not None:
-            self.converged = abs(change) < tol
-        return self.converged
-
-
-def totals(data: Data) -> tuple[float, int]:
-    """The total weight, and how many rows have any."""
-    rows, weights = data.rows, data.weights
-    if weights is None:
-        return len(rows), len(rows)
-    with np.errstate(over="ignore"):
-        return float(weights.sum()), int(np.count_nonzero(weights))
+    def __call__(self, gmm: Gmm) -> None:
+        history = history_of(gmm)
+        n_iter = history.n_iter - self._earlier.n_iter
+        *_, before, last = -math.inf, *lower_bounds(history)
+        self._estimator._print_verbose_msg_iter_end(n_iter, last - before)
+        if history.converged or n_iter == self._estimator.max_iter:
+            self._estimator._print_verbose_msg_init_end(last, history.converged)
+            if history.restart + 1 < self._restarts:
+                self._estimator._print_verbose_msg_init_beg(history.restart + 1)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, is_dataclass
@@ -17,6 +16,7 @@ from .._base.records import PathLike
 from ..models.building import Structure, as_structure
 from ..models.gmm import DiagGmm, FullGmm, Gmm
 from ..models.update import UpdateRule
+from .variational import VariationalPrior
 
 Callback = Callable[[DiagGmm | FullGmm], bool | None]
 
@@ -51,6 +51,7 @@ class Settings(UpdateRule):
     init: str | Gmm | ArrayLike = _DEFAULT_INIT
     given: Given = Given()  # noqa: RUF009
     frozen: Sequence[int] = ()
+    variational: VariationalPrior | None = None
     max_iter: int = 500
     tol: float | None = None
     seed: int | None = 0
@@ -74,7 +75,9 @@ class Settings(UpdateRule):
         if self.resume and (self.start is None or self.search):
             raise ValueError("resume needs a model as init, and no search")
         if self._reshapes and (self.accelerate or self.search):
-            raise ValueError("remove_starved and lift_weights need plain EM, with neither aid")
+            raise ValueError(
+                "remove_starved, lift_weights and variational need plain EM, with neither aid"
+            )
         self._set("n_components", self._checked_sizes())
         self._set("frozen", self._checked_frozen())
         if not isinstance(self.covariance, str | None):
@@ -87,7 +90,22 @@ class Settings(UpdateRule):
             self._set("seed", as_count(self.seed, "the seed", 0))
         if self.blocks is not None:
             self._set("blocks", tuple(self.blocks))
+        if self.variational is not None:
+            self._check_variational()
         _core.check_settings(self, self.structures())
+
+    def _check_variational(self) -> None:
+        if not isinstance(self.variational, VariationalPrior):
+            raise ValueError(f"variational must be a VariationalPrior, not {self.variational!r}")
+        if self.tol is None:
+            raise ValueError("a variational fit needs a tol, for the change in its bound")
+        if len(self.sizes) > 1 or len(self.structures()) > 1:
+            raise ValueError("a variational fit takes one size and one structure")
+        plain = vars(UpdateRule())
+        changed = [name for name, value in plain.items() if getattr(self, name) != value]
+        if changed or self.frozen:
+            name = changed[0] if changed else "frozen"
+            raise ValueError(f"a variational fit has an update of its own, and takes no {name}")
 
     def _checked_init(self) -> str | Gmm | Indices:
         init = self.init
@@ -163,8 +181,8 @@ class Settings(UpdateRule):
 
     @property
     def _reshapes(self) -> bool:
-        """Whether a step may give a model that cannot be compared with the one before it."""
-        return self.remove_starved or self.lift_weights
+        """Whether a step may give a model whose likelihood cannot be compared with the last's."""
+        return self.remove_starved or self.lift_weights or self.variational is not None
 
     def structures(self, is_complex: bool = False) -> list[Structure]:
         """The structures to choose from."""
@@ -193,7 +211,7 @@ class Settings(UpdateRule):
     def fingerprint(self) -> str:
         """A hash of everything that decides the fitted model, down to each parameter given."""
         decisive = {name: value for name, value in vars(self).items() if name not in _INCIDENTAL}
-        return hashlib.sha256(repr(_exactly(decisive)).encode()).hexdigest()
+        return _hash(repr(_exactly(decisive)).encode())
 
 
 def as_labels(values: ArrayLike, name: str) -> Indices:
@@ -226,12 +244,19 @@ def _sizes(n_components: int | Iterable[int] | None, start: Gmm | None) -> tuple
     return tuple(sorted(set(sizes)))
 
 
+def _hash(data: bytes) -> str:
+    # Only a checkpoint pays for this import.
+    import hashlib
+
+    return hashlib.sha256(data).hexdigest()
+
+
 def _exactly(value: Any) -> Any:
     """`value` in a form whose `repr` leaves nothing out."""
     if isinstance(value, Gmm):
         return [value._structure, *map(_exactly, value._parameters)]
     if isinstance(value, np.ndarray):
-        return [value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
+        return [value.shape, _hash(value.tobytes())]
     if is_dataclass(value):
         return [_exactly(getattr(value, field.name)) for field in fields(value)]
     if isinstance(value, Given):

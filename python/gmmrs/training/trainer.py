@@ -76,6 +76,8 @@ class Trainer:
             "spread-rows", "rows" and "posteriors" are scikit-learn's other three.
         given: Weights, means or covariances that replace those of each start.
         frozen: Components of the `init` model that keep their mean and covariance.
+        variational: Makes the fit variational Bayes. It gives the mixture whose posteriors are the
+            variational ones.
         max_iter: The most iterations over all the rows.
         tol: Stop when the mean log-likelihood changes by less than this. From a given model, a
             number also asks for plain EM, step for step.
@@ -143,16 +145,22 @@ class Trainer:
 
         Batch t takes a step of t ** -decay. By default that is 0.7, or 1 where the rows are sorted.
         """
+        self._refuse_variational("partial_fit")
         self.online = self.online._after(self.settings, self.fit, data, weights, decay)
         return cast("DiagGmm | FullGmm", self.online.model)
 
     def update(self, gmm: Gmm, stats: Stats) -> DiagGmm | FullGmm:
         """One M-step: the next model, from the statistics of some rows under `gmm`."""
+        self._refuse_variational("update")
         if not stats.occupancy.any():
             raise ValueError("the statistics hold no rows with a weight above zero")
         native = gmm._native.with_structure(self.settings.structure(gmm))
         updated, _ = self.settings.apply(Gmm._wrap(native, gmm.feature_names), stats)
         return updated
+
+    def _refuse_variational(self, method: str) -> None:
+        if self.settings.variational is not None:
+            raise ValueError(f"a variational fit has no {method}; use fit")
 
     def __repr__(self) -> str:
         sizes = self.settings.sizes

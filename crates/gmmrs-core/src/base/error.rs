@@ -34,6 +34,14 @@ pub enum Error {
 }
 
 impl Error {
+    /// For the parameters that an update gave: their failure to make a model is a collapse.
+    pub fn in_update(self) -> Self {
+        match self {
+            Self::External(_) => self,
+            cause => Self::Collapsed(Box::new(cause)),
+        }
+    }
+
     /// For a job that saw some of the rows: gives a row that it blames its number among all.
     pub fn renumbered(self, number: impl FnOnce(usize) -> usize) -> Self {
         match self {

@@ -35,12 +35,13 @@ impl UpdateRule {
         let mut report =
             Report { starved: std::mem::take(&mut targets.starved), ..Report::default() };
         if targets.evidence.iter().any(|&evidence| evidence > 0.0) {
-            self.fit_covariances(model, stats, &mut targets, &mut report).map_err(as_collapse)?;
+            self.fit_covariances(model, stats, &mut targets, &mut report)
+                .map_err(Error::in_update)?;
         }
         self.fit_weights(&mut targets, &mut report);
         let Targets { weights, means, covariances, .. } = targets;
         let next = Gmm::fitted(model.structure().clone(), weights, means, covariances);
-        Ok((next.map_err(as_collapse)?, report))
+        Ok((next.map_err(Error::in_update)?, report))
     }
 
     /// The model nearest to these parameters that obeys the floors and is structured like `model`.
@@ -222,11 +223,4 @@ fn shrink(
         Samples { layout, covariances: &mut pooled, rows: &[pooled_rows], floors }.shrink()?;
     targets.covariances.assign(&pooled);
     Ok(vec![borrowed[0]; rows.len()])
-}
-
-fn as_collapse(error: Error) -> Error {
-    match error {
-        Error::External(_) => error,
-        cause => Error::Collapsed(Box::new(cause)),
-    }
 }

@@ -6,7 +6,8 @@ use super::start::{
 };
 use super::stopping::Stopping;
 use super::survey::Survey;
-use super::{Census, Em, Fit, Init, Observer, Passes, Source, Trainer};
+use super::variational::Variational;
+use super::{Census, Em, Fit, Init, Observer, Passes, Source, Step, Trainer};
 use crate::estimate::UpdateRule;
 use crate::{Gmm, Result, Structure, random_stream};
 
@@ -55,6 +56,7 @@ impl<'a> Attempt<'a> {
         }
         let rows = self.census.effective_rows();
         let stopping = match self.trainer.tol {
+            Some(tol) if self.trainer.variational.is_some() => Stopping::BoundTolerance(tol),
             Some(tol) => Stopping::Tolerance(tol),
             None if is_settled => Stopping::Settled,
             None => Stopping::Negligible { rows },
@@ -85,7 +87,19 @@ impl<'a> Attempt<'a> {
             (self.job.progress)(fit.model.n_components(), fit.history.latest(1)[0])?;
             observer(fit)
         };
-        em.run(fit, &mut rule, &mut report)
+        let mut step = self.step(rule, &mut fit)?;
+        em.run(fit, step.as_mut(), &mut report)
+    }
+
+    /// The fit's M-step. A variational one first turns a start of clusters into a posterior.
+    fn step(&self, rule: UpdateRule, fit: &mut Fit) -> Result<Box<dyn Step + 'a>> {
+        let Some(prior) = &self.trainer.variational else { return Ok(Box::new(rule)) };
+        let mut step = Variational::new(prior);
+        if !matches!(self.trainer.init, Init::Model(_)) && self.saved().is_none() {
+            fit.model = step.start(&fit.model, self.census.weight)?;
+            step.record(&mut fit.history);
+        }
+        Ok(Box::new(step))
     }
 
     pub fn has_ties(&self) -> bool {

@@ -72,6 +72,9 @@ impl Trainer {
         for structure in &self.structures {
             check_size(structure.layout(), largest, d)?;
             structure.check_width(d)?;
+            if let Some(prior) = &self.variational {
+                prior.check(structure, d)?;
+            }
         }
         if let Init::Model(start) = &self.init
             && start.n_features() != d
@@ -210,9 +213,7 @@ impl Attempt<'_> {
                 Ok(is_stopped)
             };
             let fit = Attempt { restart, ..*self }.run(&mut watch)?;
-            // The last update is left out, since it alone may narrow a component onto ties.
-            let before_last = |fit: &Fit| fit.history.latest(2).first().copied();
-            if best.as_ref().is_none_or(|best| before_last(&fit) > before_last(best)) {
+            if best.as_ref().is_none_or(|best| fit.history.merit() > best.history.merit()) {
                 best = Some(fit);
             }
             if is_stopped {

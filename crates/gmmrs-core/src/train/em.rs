@@ -27,6 +27,9 @@ pub trait Step {
     /// The next model. The last of a fit is not used to assign rows.
     fn next(&mut self, model: &Gmm, stats: &Stats, is_last: bool) -> Result<(Gmm, Report)>;
 
+    /// Adds what only this kind of step knows to the history, such as an objective of its own.
+    fn record(&self, _history: &mut History) {}
+
     /// The rule that a longer step has to obey, if the likelihood can judge such a step.
     fn rule_for_leaps(&self) -> Option<&UpdateRule> {
         None
@@ -78,12 +81,13 @@ impl Em<'_> {
         ensure!(stats.totals.weight > 0.0, "the data has no rows with a weight above zero");
         fit.history.set_present(stats.totals.mean_log_likelihood());
         loop {
-            fit.history.converged = self.stopping.is_met(&fit.history, &fit.model);
-            let is_last = fit.history.converged || fit.history.iterations() + 1 >= self.max_iter;
-            let is_result = is_last && self.purpose != Purpose::Interim;
+            let is_result = self.judge(&mut fit) && self.purpose != Purpose::Interim;
             let (next, report) = step.next(&fit.model, &stats, is_result)?;
             fit.history.report = report;
-            if is_last && !is_result {
+            step.record(&mut fit.history);
+            // An objective that comes with the step may change the verdict.
+            let is_last = self.judge(&mut fit);
+            if is_last && self.purpose == Purpose::Interim {
                 return Ok(Fit { model: next, ..fit });
             }
 
@@ -101,6 +105,12 @@ impl Em<'_> {
                 return Ok(fit);
             }
         }
+    }
+
+    /// Notes whether the fit has converged, and returns whether this iteration is its last.
+    fn judge(&self, fit: &mut Fit) -> bool {
+        fit.history.converged = self.stopping.is_met(&fit.history, &fit.model);
+        fit.history.converged || fit.history.iterations() + 1 >= self.max_iter
     }
 
     /// A leap beyond `next` if that is no less likely than the present model, or else `next`.

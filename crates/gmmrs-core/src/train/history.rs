@@ -10,6 +10,10 @@ pub struct History {
     pub log_likelihood: Vec<f64>,
     /// The same on the validation rows.
     pub valid_log_likelihood: Vec<f64>,
+    /// Of a variational fit: its bound after each iteration, up to a constant,
+    pub lower_bound: Vec<f64>,
+    /// and the rows behind each component's posterior.
+    pub occupancy: Vec<f64>,
     pub converged: bool,
     /// The repairs of the last update, which are the ones that the model still shows.
     pub report: Report,
@@ -48,6 +52,12 @@ impl History {
         let mut latest: Vec<f64> = all.rev().take(count).copied().collect();
         latest.reverse();
         latest
+    }
+
+    /// What restarts are ranked by: the bound, or else the likelihood before the last update,
+    /// which alone may narrow a component onto ties.
+    pub(super) fn merit(&self) -> Option<f64> {
+        self.lower_bound.last().or(self.latest(2).first()).copied()
     }
 
     /// Records the present model's mean log-likelihood, which new rows may have changed.

@@ -14,6 +14,7 @@ mod start;
 mod stopping;
 mod strays;
 mod survey;
+mod variational;
 
 pub use accelerate::Accelerator;
 pub use attempt::Job;
@@ -24,3 +25,4 @@ pub use settings::{Criterion, Given, Init, Trainer};
 pub use source::{Census, Passes, Source, classification_log_likelihood, rows_along};
 pub use start::{RoughStart, Scales, cells};
 pub use strays::least_likely;
+pub use variational::{VariationalPrior, WeightPrior};

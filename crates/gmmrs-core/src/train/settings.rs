@@ -2,7 +2,7 @@
 
 use ndarray::Array2;
 
-use super::RoughStart;
+use super::{RoughStart, VariationalPrior};
 use crate::estimate::UpdateRule;
 use crate::{Error, Gmm, Result, Structure};
 
@@ -16,6 +16,8 @@ pub struct Trainer {
     pub init: Init,
     pub given: Given,
     pub rule: UpdateRule,
+    /// Makes each step variational Bayes, so that the rule serves only the start.
+    pub variational: Option<VariationalPrior>,
     pub max_iter: usize,
     pub tol: Option<f64>,
     /// Whether to take the first iterations on few rows, and longer steps than EM does.
@@ -33,7 +35,8 @@ impl Trainer {
     pub fn regularises(&self) -> bool {
         let is_given = matches!(self.init, Init::Model(_)) || self.given.is_any();
         let is_plain = is_given && self.tol.is_some();
-        let has_own = self.rule.floors.ridge.is_some() || self.rule.prior.is_some();
+        let has_prior = self.rule.prior.is_some() || self.variational.is_some();
+        let has_own = self.rule.floors.ridge.is_some() || has_prior;
         self.rule.parts.covariances && !is_plain && !has_own
     }
 }

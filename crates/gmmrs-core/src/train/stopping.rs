@@ -15,6 +15,8 @@ const SPANS: [usize; 2] = [2, 3];
 pub enum Stopping {
     /// When the last change in mean log-likelihood is below this, as in scikit-learn.
     Tolerance(f64),
+    /// The same for the variational bound.
+    BoundTolerance(f64),
     /// When little is left to gain, given how many rows there are.
     Negligible { rows: f64 },
     /// At once, because cheaper passes have converged already.
@@ -26,6 +28,7 @@ impl Stopping {
         let curve = history.latest(2 * SPANS[1] + 1);
         match self {
             Self::Tolerance(tol) => last_step_is_below(&curve, tol),
+            Self::BoundTolerance(tol) => last_step_is_below(&history.lower_bound, tol),
             Self::Negligible { rows } => little_is_left(&curve, negligible_gain(model, rows)),
             Self::Settled => true,
         }
