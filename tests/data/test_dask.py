@@ -16,7 +16,7 @@ da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe"
 
 TRUTH = oracle.random_gmm(0, 3, 3, "full", spread=6)
 X = TRUTH.sample(20_000, 0)
-SETTINGS = {"n_components": 3, "covariance": "full", "max_iter": 4, "tol": 0}
+SETTINGS = {"n_components": 3, "covariance": "full"}
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +70,7 @@ def test_a_fault_has_its_row_among_all(client):
 
 def test_files_through_the_command(client, cli, tmp_path):
     np.save(tmp_path / "a.npy", X[:7000]), np.savetxt(tmp_path / "b.txt", X[7000:])
-    options = ["-k", 3, "--covariance", "full", "--max-iter", 4, "--tol", 0]
+    options = ["-k", 3, "--covariance", "full"]
     cli("train", "a.npy", "b.txt", *options, "-o", "m", "--scheduler", client.scheduler.address)
     assert_like_local(gmmrs.load(tmp_path / "m"))
 
@@ -87,7 +87,7 @@ def test_workers_read_files_no_more_once_they_hold_them(client, tmp_path):
 
 def test_a_worker_dies_part_way(client):
     def kill_a_worker(gmm):
-        if gmm.history.n_iter == 2:
+        if gmm.history.n_iter == 1:
             os.kill(min(client.run(os.getpid).values()), signal.SIGKILL)
 
     assert_like_local(Trainer(**SETTINGS, callback=kill_a_worker).fit(da.from_array(X, (2000, 3))))

@@ -54,7 +54,7 @@ def sources(folder):
 
 
 def test_every_source_gives_the_same_model(tmp_path, size):
-    trainer, weights = Trainer(3, max_iter=3, tol=0), np.arange(len(X)) % 3
+    trainer, weights = Trainer(3), np.arange(len(X)) % 3
     expected = trainer.fit(X, weights)
     for name, data in sources(tmp_path).items():
         limit = 1e-5 if name in ("ark", "scp") else 1e-10
