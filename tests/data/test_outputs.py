@@ -20,6 +20,7 @@ X = np.random.default_rng(0).normal(size=(40, 2))
         ("scp:f.scp", "f.ark"),
         ("f.scp", "link"),
         ("ark,t:f.ark", "./f.ark"),
+        ("scp:cat f.scp |", "f.ark"),
         ("ark:-", "x.npy"),
         ("-", "x.npy"),
         ("parts", "parts/0.npy"),

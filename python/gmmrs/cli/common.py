@@ -2,6 +2,8 @@
 
 import functools
 import itertools
+import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
 
 Kind = TypeVar("Kind")
 
+# A key, and then a matrix in binary or as text.
+_KALDI_ARCHIVE = re.compile(rb"[^\s<\0][^\s\0]* (\0B[FDC]M| *\[\s)")
 # Odd, and far from any seed that people type, so that no two batches of any runs share a seed.
 _SEED_STEP = 0x1E3779B97F4A7C15
 
@@ -48,6 +52,11 @@ def check_output(output: str, inputs: Iterable[str | None]) -> None:
 
     check_writable(output)
     check_not_input(output, (file for name in inputs if name for file in files_of(name)))
+    # Which archives a command or a piped scp file reads is not known yet, and we write none.
+    if os.path.isfile(output) and os.access(output, os.R_OK):
+        with open(output, "rb") as file:
+            if _KALDI_ARCHIVE.match(file.read(1024)):
+                raise ValueError(f"the output would overwrite the Kaldi archive {output}")
 
 
 def column_list(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
