@@ -2,6 +2,7 @@
 
 import runpy
 import tempfile
+import warnings
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,13 +10,14 @@ from typing import Any
 import numpy as np
 import peers
 from sklearn import cluster, mixture
+from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 from verification import NumpyVerifier
 from verification import generate as generate_verifier
 from workloads import Case, Cases, Contenders, Shape, generate, has_speech, speech, speech_shape
 
 import gmmrs
-from gmmrs.sklearn import GaussianMixture
+from gmmrs.sklearn import BayesianGaussianMixture, GaussianMixture
 
 FOLDER = tempfile.TemporaryDirectory()
 
@@ -115,6 +117,20 @@ def estimator(shape: Shape, method: str, native: bool = False) -> Contenders:
     return {"gmmrs": own, "scikit-learn": threaded(other) if x.size > 10_000 else other}
 
 
+def bayesian(shape: Shape) -> Contenders:
+    """Ten iterations each, start included. scikit-learn's default of 100 would take minutes."""
+    x = generate(shape)[1]
+    settings = {"n_components": shape.k, "covariance_type": shape.covariance, "random_state": 0}
+    settings |= {"max_iter": 10, "tol": 0}
+
+    def fit(kind: Any) -> None:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            kind(**settings).fit(x)
+
+    theirs = partial(fit, mixture.BayesianGaussianMixture)
+    return {"gmmrs": partial(fit, BayesianGaussianMixture), "scikit-learn": threaded(theirs)}
+
+
 def table(rows: int, d: int) -> Contenders:
     np.savetxt(path := Path(FOLDER.name, "rows.csv"), generate(Shape(rows, d, 2))[1], "%.7g", ",")
     return {
@@ -199,6 +215,13 @@ def cases() -> Cases:
     yield case(
         "estimator", "score_samples", estimator, Shape(1, 39, 64, dtype="float64"), "score_samples"
     )
+    for shape in (
+        Shape(100_003, 16, 10, "full", "float64"),
+        Shape(100_003, 10, 10, "tied", "float64"),
+        Shape(100_003, 30, 20),
+        Shape(300_007, 3, 8, "spherical", "float64"),
+    ):
+        yield case("estimator", "Bayesian fit", bayesian, shape)
     yield Case("Python", "read CSV", "200,000×20", partial(table, 200_000, 20))
     yield Case("Python", "Verifier.score", "6,000×39 K=512, 1,000 speakers", verify)
     yield Case("Python", "cgmm_masks", "6×257×1,000", masks)

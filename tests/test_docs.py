@@ -10,11 +10,15 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# Programs that follow the first release's pages must keep working.
+OLD_SAMPLES = sorted(ROOT.glob("tests/fixtures/samples-0.1.0/*.md"))
 SAMPLE = re.compile(r"^```(python|sh)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if SAMPLE.search(page.read_text("utf-8"))], ids=lambda p: p.name
+    "page",
+    [page for page in PAGES + OLD_SAMPLES if SAMPLE.search(page.read_text("utf-8"))],
+    ids=lambda p: p.name,
 )
 def test_samples_run(page, tmp_path):
     steps = [

@@ -157,3 +157,20 @@ def test_the_trainer_refuses_what_a_variational_fit_would_ignore():
         Trainer(2, variational=prior, tol=1).partial_fit(X)
     with pytest.raises(ValueError, match="component of 4 columns"):
         Trainer(2, variational=prior, tol=1).fit(X)
+
+
+def test_the_trainer_takes_files_and_counts(tmp_path):
+    prior = VariationalPrior(
+        weight_concentration=1,
+        dirichlet_process=False,
+        mean=np.zeros(4),
+        mean_precision=1,
+        degrees_of_freedom=4,
+        covariance=np.eye(4),
+    )
+    trainer = Trainer(init=random_gmm(0, 3, 4, "full"), variational=prior, tol=0, max_iter=3)
+    np.save(tmp_path / "twice.npy", np.repeat(X, 2, axis=0))
+    from_file = trainer.fit(tmp_path / "twice.npy")
+    counted = trainer.fit(X, np.full(len(X), 2))
+    assert_allclose(from_file.history.lower_bound, counted.history.lower_bound, 1e-10)
+    assert_allclose(from_file.covariances, counted.covariances, 1e-9)
