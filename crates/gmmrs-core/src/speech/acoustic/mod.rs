@@ -86,6 +86,16 @@ impl AmDiagGmm {
         self.pool.offsets[pdf]..self.pool.offsets[pdf + 1]
     }
 
+    /// Some of the pdfs as a model of their own.
+    pub fn part(&self, pdfs: Range<usize>) -> Self {
+        let count = self.pool.offsets[pdfs.end] - self.pool.offsets[pdfs.start];
+        let mut pool = Pool::with_capacity(count, self.n_features());
+        for pdf in pdfs {
+            pool.push_from(&self.pool, self.span(pdf));
+        }
+        Self::of_valid(pool)
+    }
+
     /// The Gaussians of some pdfs as one mixture, whose weights sum to the number of pdfs.
     pub fn pooled(&self, pdfs: Range<usize>) -> Result<Gmm> {
         self.pool.mixture(self.pool.offsets[pdfs.start]..self.pool.offsets[pdfs.end])

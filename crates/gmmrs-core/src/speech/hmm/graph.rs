@@ -26,6 +26,15 @@ pub enum Node {
     },
 }
 
+impl Node {
+    pub fn pdf(&self) -> Option<usize> {
+        match *self {
+            Self::State { pdf, .. } => Some(pdf),
+            _ => None,
+        }
+    }
+}
+
 /// Nodes come after those that lead to them, and every path ends at the last.
 pub struct Graph {
     pub nodes: Vec<Node>,
@@ -71,16 +80,12 @@ impl Graph {
 
     /// The pdf of a node on a path.
     pub fn pdf(&self, state: usize) -> usize {
-        match self.nodes[state] {
-            Node::State { pdf, .. } => pdf,
-            _ => unreachable!("paths list only states"),
-        }
+        self.nodes[state].pdf().expect("paths list only states")
     }
 
     /// The nodes that are states, in order.
     pub fn states(&self) -> Vec<usize> {
-        let is_state = |&node: &usize| matches!(self.nodes[node], Node::State { .. });
-        (0..self.nodes.len()).filter(is_state).collect()
+        (0..self.nodes.len()).filter(|&node| self.nodes[node].pdf().is_some()).collect()
     }
 
     pub fn check_frames(&self, frames: usize) -> Result<()> {

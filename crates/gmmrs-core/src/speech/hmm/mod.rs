@@ -48,7 +48,7 @@ impl GmmHmm {
     pub fn new(model: &AmDiagGmm, states: &[usize], self_loops: &[f64]) -> Result<Self> {
         let units = unit_pdfs(states)?;
         let count = units[units.len() - 1].end;
-        let pdfs = model.pdfs().len();
+        let pdfs = model.n_pdfs();
         ensure!(pdfs == count, "there are {pdfs} pdfs for {count} states");
         let given = self_loops.len();
         ensure!(given == count, "there are {given} self-loops for {count} states");
@@ -58,7 +58,7 @@ impl GmmHmm {
         );
         let transition = |p: &f64| Transition { stay: p.ln(), leave: (1.0 - p).ln() };
         let transitions = self_loops.iter().map(transition).collect();
-        Ok(Self { units, emissions: Emissions::new(model)?, transitions })
+        Ok(Self { emissions: Emissions::new(model, &units), units, transitions })
     }
 
     pub fn n_units(&self) -> usize {

@@ -51,7 +51,6 @@ struct Trace {
 }
 
 /// A block's band, with nodes numbered within it. The number after the last is out of reach.
-#[derive(Default)]
 struct Steps {
     states: Vec<StateStep>,
     junctions: Vec<JunctionStep>,
@@ -130,9 +129,11 @@ impl<'a> Trellis<'a> {
             let block = start..count.min(start + BLOCK_FRAMES);
             let so_far = (reached.first..).zip(reached.scores.iter().copied());
             let nodes = self.band.nodes(self.graph, block.clone(), count, so_far);
-            let steps = on_range(self.frames, block.clone(), |frames| {
-                self.steps(nodes.clone(), frames, &mut scores)
+            let pdfs = self.graph.nodes[nodes.clone()].iter().filter_map(Node::pdf);
+            on_range(self.frames, block.clone(), |frames| {
+                self.hmm.emissions.score(frames, pdfs, &mut scores)
             })?;
+            let steps = self.steps(nodes.clone(), &scores);
             let mut before: Vec<f64> = nodes.clone().map(|node| reached.score(node)).collect();
             before.push(f64::NEG_INFINITY);
             let mut now = vec![f64::NEG_INFINITY; before.len()];
@@ -165,11 +166,9 @@ impl<'a> Trellis<'a> {
         Reached { first: START, scores }
     }
 
-    /// The steps of a band of `nodes`, whose pdfs it scores on the `frames`.
-    fn steps(&self, nodes: Range<usize>, frames: Rows, scores: &mut Scores) -> Result<Steps> {
+    fn steps(&self, nodes: Range<usize>, scores: &Scores) -> Steps {
         let within = |node: usize| node.checked_sub(nodes.start).unwrap_or(nodes.len());
-        let mut steps = Steps::default();
-        scores.clear();
+        let mut steps = Steps { states: Vec::with_capacity(nodes.len()), junctions: Vec::new() };
         for (node, &kind) in self.graph.nodes[nodes.clone()].iter().enumerate() {
             match kind {
                 Node::Start => {}
@@ -177,14 +176,14 @@ impl<'a> Trellis<'a> {
                     node,
                     from: within(from),
                     transition: self.hmm.transitions[pdf],
-                    column: self.hmm.emissions.column(pdf, frames, scores)?,
+                    column: scores.columns[pdf],
                 }),
                 Node::Junction { from } => {
                     steps.junctions.push(JunctionStep { node, from: from.map(within) });
                 }
             }
         }
-        Ok(steps)
+        steps
     }
 }
 
