@@ -63,10 +63,17 @@ fn configure(name: &str, apply: impl Fn(&str) -> gmmrs_core::Result<()>) -> PyRe
     apply(value.trim()).map_err(|error| PyValueError::new_err(format!("{name}={value}: {error}")))
 }
 
+/// Until it has seen a large block freed, glibc hands each array of a model back to the system and
+/// faults the next one in, which takes several times as long as filling it.
+fn warm_allocator() {
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(8 << 20)));
+}
+
 #[pymodule]
 fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     configure("GMMRS_SIMD", simd::set_simd_cap)?;
     configure("GMMRS_NUM_THREADS", |value| parallel::set_num_threads(value.parse().unwrap_or(0)))?;
+    warm_allocator();
     parallel::set_interrupt_check(bridge::check_signals);
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_function(wrap_pyfunction!(set_num_threads, module)?)?;

@@ -2,8 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use gmmrs_core::kernel::softmax::{exponentiate, log_total};
-use gmmrs_core::simd::{STRIP, set_simd_cap};
+use gmmrs_core::simd::{set_simd_cap, simd_name};
 use gmmrs_core::{Data, Gmm, Layout, Real, Rows, Structure, random_stream};
 use ndarray::{Array2, ArrayView2, Axis};
 use rand::RngExt;
@@ -105,40 +104,35 @@ where
     assert_close(stats.second().iter().copied(), gamma.dot(&products), 100.0 * tolerance);
 }
 
-fn check_exp_and_ln<T: Real>() {
-    let (zeros, tolerance) = ([T::zero(); STRIP], 4.0 * T::epsilon().wide());
-    for step in [1e-4, 0.013, 1.3] {
-        let x: [T; STRIP] = std::array::from_fn(|lane| T::of(-step * lane as f64));
-        let values = exponentiate(&mut [x], &zeros, STRIP, T::EXP_FLOOR, &mut [0]);
-        assert_close(values.map(T::wide), x.map(|x| x.wide().exp()), tolerance);
-        let sums = values.map(T::recip);
-        assert_close(
-            log_total(&zeros, &sums).map(T::wide),
-            sums.map(|sum| sum.wide().ln()),
-            tolerance,
-        );
+fn check_level() {
+    // The last two are large enough for the screen and for the sieve.
+    let both = [Layout::Diagonal, Layout::Full];
+    for (n, k, d, spread, layouts) in [
+        (1, 1, 1, 1.0, &both[..]),
+        (3, 70, 17, 1.0, &both),
+        (65, 5, 3, 0.5, &both),
+        (301, 7, 9, 0.5, &both),
+        (300, 401, 39, 4.0, &both[..1]),
+        (2100, 30, 37, 4.0, &both[1..]),
+    ] {
+        for &layout in layouts {
+            let case = Case::new(k, d, spread, layout);
+            check::<f32>(&case, layout, n, 1e-5);
+            check::<f64>(&case, layout, n, 1e-12);
+        }
     }
 }
 
-// One test, because the cap on the instruction set is the whole process's.
-#[test]
-fn every_level_agrees_with_the_formulas() {
-    for level in ["portable", "avx2", "avx512"] {
+// This has no harness, because the cap on the instruction set is the whole process's, and because
+// the harness cannot skip a test once it has started.
+fn main() {
+    for level in ["portable", "neon", "avx2", "avx512"] {
         set_simd_cap(level).unwrap();
-        check_exp_and_ln::<f32>();
-        check_exp_and_ln::<f64>();
-        for (n, k, d, spread) in [
-            (1, 1, 1, 1.0),
-            (3, 70, 17, 1.0),
-            (65, 5, 3, 0.5),
-            (301, 7, 9, 0.5),
-            (300, 401, 39, 4.0),
-        ] {
-            for layout in [Layout::Diagonal, Layout::Full] {
-                let case = Case::new(k, d, spread, layout);
-                check::<f32>(&case, layout, n, 1e-5);
-                check::<f64>(&case, layout, n, 1e-12);
-            }
+        if simd_name() == level {
+            check_level();
+            println!("level {level} ... ok");
+        } else {
+            println!("level {level} ... skipped, as this CPU does not run it");
         }
     }
 }

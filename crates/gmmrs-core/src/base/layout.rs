@@ -40,7 +40,9 @@ impl Layout {
     pub fn uncorrelated(self, variances: &[f64]) -> Vec<f64> {
         let d = variances.len();
         let mut covariance = vec![0.0; self.size(d)];
-        self.variances_mut(&mut covariance, d).zip(variances).for_each(|(slot, v)| *slot = *v);
+        for (slot, &variance) in self.variances_mut(&mut covariance, d).zip(variances) {
+            *slot = variance;
+        }
         covariance
     }
 
@@ -49,7 +51,9 @@ impl Layout {
         let pairs = || u.iter().zip(v);
         match self {
             Self::Diagonal => {
-                target.iter_mut().zip(pairs()).for_each(|(t, (u, v))| *t += scale * (u * v))
+                for (entry, (u, v)) in target.iter_mut().zip(pairs()) {
+                    *entry += scale * (u * v);
+                }
             }
             Self::Full => {
                 for (row, (ui, vi)) in target.chunks_exact_mut(u.len()).zip(pairs()) {
@@ -91,13 +95,11 @@ impl Layout {
 
     /// ln det of a covariance, or `None` unless it is positive definite.
     pub fn log_determinant(self, covariance: &[f64], d: usize) -> Option<f64> {
-        match self {
-            Self::Diagonal => Some(log_product(covariance.iter().copied())),
-            Self::Full => {
-                Some(2.0 * log_product(self.variances(&self.cholesky(covariance, d)?, d)))
-            }
-        }
-        .filter(|value| value.is_finite())
+        let value = match self {
+            Self::Diagonal => log_product(covariance.iter().copied()),
+            Self::Full => 2.0 * log_product(self.variances(&self.cholesky(covariance, d)?, d)),
+        };
+        value.is_finite().then_some(value)
     }
 
     /// A rough count of CPU cycles to factorise one covariance.
@@ -111,7 +113,8 @@ impl Layout {
 
 /// Σ ln v, with one logarithm for as many values as can be multiplied within range.
 pub fn log_product(values: impl Iterator<Item = f64>) -> f64 {
-    let (mut sum, mut product) = (0.0, 1.0);
+    let mut sum = 0.0;
+    let mut product = 1.0;
     for value in values {
         let next: f64 = product * value;
         if (1e-290..1e290).contains(&next) {

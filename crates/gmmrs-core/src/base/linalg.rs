@@ -7,23 +7,61 @@ use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
 use faer::{Accum, MatMut, MatRef, Par, Side};
 use ndarray::{Array2, ArrayView2, CowArray, Ix2};
 
+/// Up to this size, plain loops finish before `faer` has set up its work.
+const SMALL: usize = 12;
+
 fn square(matrix: &[f64], d: usize) -> MatRef<'_, f64> {
     MatRef::from_row_major_slice(matrix, d, d)
 }
 
 fn by_rows(matrix: MatRef<'_, f64>) -> Vec<f64> {
-    matrix.row_iter().flat_map(|row| row.iter().copied()).collect()
+    let mut values = vec![0.0; matrix.nrows() * matrix.ncols()];
+    MatMut::from_row_major_slice_mut(&mut values, matrix.nrows(), matrix.ncols()).copy_from(matrix);
+    values
 }
 
 /// The lower triangular L with L Lᵀ = `matrix`, or `None` unless that is positive definite.
 pub fn cholesky(matrix: &[f64], d: usize) -> Option<Vec<f64>> {
+    if d <= SMALL {
+        return small_cholesky(matrix, d);
+    }
     // The transposed view is contiguous by column, as faer prefers, and the matrix is symmetric.
     square(matrix, d).transpose().llt(Side::Lower).ok().map(|factor| by_rows(factor.L()))
+}
+
+fn small_cholesky(matrix: &[f64], d: usize) -> Option<Vec<f64>> {
+    let mut lower = vec![0.0; d * d];
+    for j in 0..d {
+        let dot = |lower: &[f64], i: usize| {
+            (0..j).fold(0.0, |sum, c| sum + lower[i * d + c] * lower[j * d + c])
+        };
+        let pivot = matrix[j * d + j] - dot(&lower, j);
+        if !(pivot > 0.0 && pivot.is_finite()) {
+            return None;
+        }
+        let root = pivot.sqrt();
+        lower[j * d + j] = root;
+        for i in j + 1..d {
+            lower[i * d + j] = (matrix[j * d + i] - dot(&lower, i)) / root;
+        }
+    }
+    Some(lower)
 }
 
 /// The inverse of a lower triangular matrix.
 pub fn invert_lower(lower: &[f64], d: usize) -> Vec<f64> {
     let mut inverse = vec![0.0; d * d];
+    if d <= SMALL {
+        for i in 0..d {
+            let scale = lower[i * d + i].recip();
+            inverse[i * d + i] = scale;
+            for j in 0..i {
+                let dot = (j..i).fold(0.0, |sum, c| sum + lower[i * d + c] * inverse[c * d + j]);
+                inverse[i * d + j] = -scale * dot;
+            }
+        }
+        return inverse;
+    }
     let target = MatMut::from_row_major_slice_mut(&mut inverse, d, d);
     invert_lower_triangular(target, square(lower, d), Par::Seq);
     inverse
@@ -89,15 +127,18 @@ pub fn product(left: ArrayView2<f64>, right: ArrayView2<f64>) -> Array2<f64> {
         let values = matrix.as_slice().expect("standard layout");
         MatRef::from_row_major_slice(values, matrix.nrows(), matrix.ncols())
     }
-    let (rows, columns) = (left.nrows(), right.ncols());
+    let rows = left.nrows();
+    let columns = right.ncols();
     let mut values = vec![0.0; rows * columns];
-    let (left, right) = (left.as_standard_layout(), right.as_standard_layout());
+    let left = left.as_standard_layout();
+    let right = right.as_standard_layout();
     let target = MatMut::from_row_major_slice_mut(&mut values, rows, columns);
     matmul(target, Accum::Replace, view(&left), view(&right), 1.0, Par::Seq);
     Array2::from_shape_vec((rows, columns), values).expect("sized above")
 }
 
 /// Row `index` of a matrix that this crate built, and that is therefore contiguous.
+#[inline(always)]
 pub fn row(matrix: &Array2<f64>, index: usize) -> &[f64] {
     matrix.row(index).to_slice().expect("standard layout")
 }
@@ -125,7 +166,9 @@ pub fn first_where(
 pub fn stack<R: AsRef<[f64]>>(rows: impl IntoIterator<Item = R>, width: usize) -> Array2<f64> {
     let rows = rows.into_iter();
     let mut values = Vec::with_capacity(rows.size_hint().0 * width);
-    rows.for_each(|row| values.extend_from_slice(row.as_ref()));
+    for row in rows {
+        values.extend_from_slice(row.as_ref());
+    }
     Array2::from_shape_vec((values.len() / width, width), values).expect("rows of one width")
 }
 
@@ -136,17 +179,27 @@ pub fn difference(left: &[f64], right: &[f64]) -> Vec<f64> {
 /// `target += scale * values`
 #[inline(always)]
 pub fn add_scaled(target: &mut [f64], scale: f64, values: &[f64]) {
-    target.iter_mut().zip(values).for_each(|(t, v)| *t += scale * v);
+    for (entry, value) in target.iter_mut().zip(values) {
+        *entry += scale * value;
+    }
 }
 
 /// Σ term(i) for i below `count`, in eight partial sums so that the compiler can vectorise it.
 #[inline(always)]
 pub fn sum(count: usize, term: impl Fn(usize) -> f64) -> f64 {
-    let (mut parts, whole) = ([0.0; 8], count / 8);
-    for i in 0..whole {
-        (0..8).for_each(|lane| parts[lane] += term(8 * i + lane));
+    let mut parts = [0.0; 8];
+    let mut start = 0;
+    while start + 8 <= count {
+        // Backwards, so that the first bounds check in `term` settles the other seven.
+        for lane in (0..8).rev() {
+            parts[lane] += term(start + lane);
+        }
+        start += 8;
     }
-    let rest = (8 * whole..count).fold(0.0, |sum, i| sum + term(i));
+    let mut rest = 0.0;
+    for i in start..count {
+        rest += term(i);
+    }
     let [a, b, c, d, e, f, g, h] = parts;
     ((a + e) + (c + g)) + ((b + f) + (d + h)) + rest
 }

@@ -1,9 +1,12 @@
-//! What every layer stands on: errors, the input, storage, linear algebra, threads and SIMD types.
+//! What every layer stands on: errors, the input, storage, linear algebra, threads and SIMD.
 
 pub mod error;
 pub mod layout;
 pub mod linalg;
+pub mod pairs;
 pub mod parallel;
+pub mod pieces;
 pub mod rows;
 pub mod simd;
+pub mod stage;
 pub mod subset;

@@ -17,6 +17,12 @@ use crate::{Error, Result, ensure};
 pub const WORTH_THREADS: usize = 150_000;
 const MAX_THREADS: usize = 1024;
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// Sleeping and being woken costs more than the helpers' last items usually do, so the calling
+/// thread first waits this long awake.
+const PATIENCE: Duration = Duration::from_micros(300);
+/// Results that may wait for an earlier one, and how long a thread sleeps when there are more.
+const WAITING_PER_THREAD: usize = 4;
+const NAP: Duration = Duration::from_micros(50);
 
 static THREADS: AtomicUsize = AtomicUsize::new(0);
 static POOL: ArcSwapOption<Pool> = ArcSwapOption::const_empty();
@@ -72,7 +78,8 @@ struct Lease(Arc<Pool>);
 
 impl Lease {
     fn try_acquire() -> Option<Self> {
-        let (process, helpers) = (std::process::id(), num_threads() - 1);
+        let process = std::process::id();
+        let helpers = num_threads() - 1;
         if helpers == 0 || ALONE.get() {
             return None;
         }
@@ -88,7 +95,8 @@ impl Lease {
                 pool
             }
         };
-        (!pool.busy.swap(true, SeqCst)).then(|| Self(pool))
+        let was_busy = pool.busy.swap(true, SeqCst);
+        if was_busy { None } else { Some(Self(pool)) }
     }
 }
 
@@ -116,39 +124,61 @@ pub fn for_each<I, W>(
 where
     I: ExactSizeIterator + Send,
 {
-    let count = items.len();
     if cycles < WORTH_THREADS {
         let mut scratch = scratch();
-        return items.into_iter().try_for_each(|item| work(&mut scratch, item));
+        for item in items {
+            work(&mut scratch, item)?;
+        }
+        return Ok(());
     }
-    let queue = Mutex::new((items.enumerate(), None::<(usize, Error)>));
+    let count = items.len();
+    let queue = Mutex::new(Queue { items: items.enumerate(), failure: None });
+    // Works on the next item, and returns whether there was one.
     let step = |own: &mut Option<W>| {
-        let (index, item) = match &mut *queue.lock().unwrap() {
-            (items, None) => items.next()?,
-            _ => return None,
-        };
+        let Some((index, item)) = queue.lock().unwrap().next() else { return false };
         let outcome = work(own.get_or_insert_with(&scratch), item).and_then(|()| poll_interrupt());
         if let Err(error) = outcome {
-            let failure = &mut queue.lock().unwrap().1;
-            if failure.as_ref().is_none_or(|(earlier, _)| index < *earlier) {
-                *failure = Some((index, error));
-            }
+            queue.lock().unwrap().fail(index, error);
         }
-        Some(())
+        true
     };
     let mut own = None;
+    // The pool may come free at any item.
     for left in (1..=count).rev() {
-        if let Some(lease) = (left > 1).then(Lease::try_acquire).flatten() {
+        if left > 1
+            && let Some(lease) = Lease::try_acquire()
+        {
             let helper = || {
                 let mut own = None;
-                while step(&mut own).is_some() {}
+                while step(&mut own) {}
             };
-            share(&lease.0, left - 1, &helper, &mut || while step(&mut own).is_some() {});
+            share(&lease.0, left - 1, &helper, &mut || while step(&mut own) {});
             break;
         }
         step(&mut own);
     }
-    queue.into_inner().unwrap().1.map_or(Ok(()), |(_, error)| Err(error))
+    match queue.into_inner().unwrap().failure {
+        Some((_, error)) => Err(error),
+        None => Ok(()),
+    }
+}
+
+/// Numbered items that wait for a thread, and the earliest one that has failed.
+struct Queue<I> {
+    items: I,
+    failure: Option<(usize, Error)>,
+}
+
+impl<I: Iterator> Queue<I> {
+    fn next(&mut self) -> Option<I::Item> {
+        if self.failure.is_some() { None } else { self.items.next() }
+    }
+
+    fn fail(&mut self, index: usize, error: Error) {
+        if self.failure.as_ref().is_none_or(|(earlier, _)| index < *earlier) {
+            self.failure = Some((index, error));
+        }
+    }
 }
 
 /// Runs `helper` on up to `wanted` threads of the pool while this thread runs `own`.
@@ -163,9 +193,8 @@ fn share(pool: &Pool, wanted: usize, helper: &(dyn Fn() + Sync), own: &mut dyn F
             });
         }
         own();
-        // Sleeping and being woken costs more than the helpers' last items usually do.
         let idle = Instant::now();
-        while running.load(SeqCst) > 0 && idle.elapsed() < Duration::from_micros(300) {
+        while running.load(SeqCst) > 0 && idle.elapsed() < PATIENCE {
             std::thread::yield_now();
         }
     });
@@ -181,13 +210,14 @@ pub fn in_order<W, R: Send>(
     produce: impl Fn(&mut W, usize) -> Result<R> + Sync,
     consume: impl FnMut(R) + Send,
 ) -> Result<()> {
-    let (next, failed) = (AtomicUsize::new(0), AtomicBool::new(false));
+    let next = AtomicUsize::new(0);
+    let failed = AtomicBool::new(false);
     let waiting = Mutex::new((BTreeMap::new(), consume));
-    let most_waiting = 4 * num_threads();
+    let most_waiting = WAITING_PER_THREAD * num_threads();
     for_each(0..count, cycles, scratch, |scratch, index| {
         // If one thread stalls, the others' results must not pile up behind it.
         while index >= next.load(SeqCst) + most_waiting && !failed.load(SeqCst) {
-            std::thread::sleep(Duration::from_micros(50));
+            std::thread::sleep(NAP);
         }
         let mut guard = FailUnlessDone(Some(&failed));
         let result = produce(scratch, index)?;
@@ -221,8 +251,55 @@ pub fn map<R: Send>(
 ) -> Result<Vec<R>> {
     let mut results: Vec<Option<R>> = (0..count).map(|_| None).collect();
     let fill = |(): &mut (), (index, slot): (usize, &mut Option<R>)| {
-        produce(index).map(|result| *slot = Some(result))
+        *slot = Some(produce(index)?);
+        Ok(())
     };
     for_each(results.iter_mut().enumerate(), cycles, || (), fill)?;
     Ok(results.into_iter().flatten().collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Makes early items finish after later ones, on whichever threads take part.
+    fn dawdle(index: usize) {
+        if index.is_multiple_of(7) {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+
+    #[test]
+    fn results_arrive_in_order() {
+        let produce = |index| {
+            dawdle(index);
+            Ok(index)
+        };
+        let mut seen = Vec::new();
+        in_order(100, usize::MAX, || (), |(), index| produce(index), |index| seen.push(index))
+            .unwrap();
+        assert!(seen.into_iter().eq(0..100));
+        assert!(map(100, usize::MAX, produce).unwrap().into_iter().eq(0..100));
+    }
+
+    #[test]
+    fn the_earliest_error_is_passed_on_and_ends_the_job() {
+        let started = AtomicUsize::new(0);
+        let produce = |(): &mut (), index: usize| {
+            started.fetch_add(1, SeqCst);
+            dawdle(index);
+            ensure!(index < 21, "item {index}");
+            Ok(())
+        };
+        let error = in_order(100_000, usize::MAX, || (), produce, |()| ()).unwrap_err();
+        assert_eq!(error.to_string(), "item 21");
+        assert!(started.into_inner() <= 22 + num_threads());
+    }
+
+    #[test]
+    fn nested_calls_finish() {
+        let inner =
+            |outer: usize| Ok(map(5, usize::MAX, |index| Ok(outer * index))?.iter().sum::<usize>());
+        assert_eq!(map(4, usize::MAX, inner).unwrap(), [0, 10, 20, 30]);
+    }
 }

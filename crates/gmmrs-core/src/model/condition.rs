@@ -3,7 +3,7 @@
 use ndarray::{Array2, ArrayView2, Axis};
 
 use super::{Component, Gmm};
-use crate::kernel::{chunk_rows, cut};
+use crate::base::pieces::{chunk_rows, cut};
 use crate::linalg::{self, add_scaled, product};
 use crate::{Layout, Real, Result, Rows, ensure, parallel};
 

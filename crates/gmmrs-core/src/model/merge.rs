@@ -99,7 +99,7 @@ impl Gmm {
                 [high, low].map(|i| merger.components[i].take().expect("finite cost"));
             let merged = kept.merged(&gone, layout);
             merger.components[high] = Some((merged.clone(), merged.spread(layout)));
-            let pieces: Vec<_> = crate::kernel::cut(0..k, k.div_ceil(16)).collect();
+            let pieces: Vec<_> = crate::base::pieces::cut(0..k, k.div_ceil(16)).collect();
             let fresh = parallel::map(pieces.len(), left * cycles, |i| {
                 Ok(merger.costs(high, pieces[i].clone()))
             })?

@@ -23,7 +23,7 @@ pub use merge::Merger;
 pub use selection::{Selection, SelectionScorer};
 pub use structure::Structure;
 
-use crate::kernel::gaussians::Gaussians;
+use crate::kernel::Gaussians;
 use crate::linalg::{self, first_where, row, row_mut};
 use crate::{Error, Layout, Result, ensure};
 
@@ -96,7 +96,8 @@ impl Gmm {
         means: Array2<f64>,
         covariances: Array2<f64>,
     ) -> Result<Self> {
-        let (layout, (k, d)) = (structure.layout(), means.dim());
+        let layout = structure.layout();
+        let (k, d) = means.dim();
         check_size(layout, k, d)?;
         structure.check_width(d)?;
         ensure!(weights.len() == k, "there are {} weights for {k} means", weights.len());
@@ -107,13 +108,10 @@ impl Gmm {
             covariances.nrows(),
             covariances.ncols()
         );
-        let (means, mut covariances) = (contiguous(means), contiguous(covariances));
-        let fault = |component, fault| Error::Invalid(format!("component {component} {fault}"));
-        check_values(layout, &weights, &means, &covariances).map_err(|(k, text)| fault(k, text))?;
-        for component in (0..k).filter(|_| structure != Structure::Diagonal) {
-            impose(&structure, row_mut(&mut covariances, component), d)
-                .map_err(|text| fault(component, text))?;
-        }
+        let means = contiguous(means);
+        let mut covariances = contiguous(covariances);
+        check_values(layout, &weights, &means, &covariances)?;
+        impose(&structure, &mut covariances, d)?;
         ensure!(weights.iter().any(|&w| w > 0.0), "every weight is zero");
         let gaussians = Gaussians::new(layout, &weights, means, &covariances)?;
         Ok(Self(Arc::new(Parameters {
@@ -136,8 +134,11 @@ impl Gmm {
     }
 
     pub fn component(&self, k: usize) -> Component {
-        let (mean, covariance) = (self.mean(k).to_vec(), self.covariance(k).to_vec());
-        Component { weight: self.weights()[k], mean, covariance }
+        Component {
+            weight: self.weights()[k],
+            mean: self.mean(k).to_vec(),
+            covariance: self.covariance(k).to_vec(),
+        }
     }
 
     pub fn components(&self) -> Vec<Component> {
@@ -191,7 +192,8 @@ impl Gmm {
 
     /// The lower triangular L with L Lᵀ = covariance `k`, stored by column.
     fn root(&self, k: usize) -> &[f64] {
-        let (layout, d) = (self.layout(), self.n_features());
+        let layout = self.layout();
+        let d = self.n_features();
         let root = |k| {
             let lower = layout.cholesky(self.covariance(k), d).expect("factorised when built");
             (0..d).flat_map(|j| lower[j..].iter().step_by(d).copied()).collect::<Vec<_>>()
@@ -211,55 +213,65 @@ fn check_values(
     weights: &[f64],
     means: &Array2<f64>,
     covariances: &Array2<f64>,
-) -> Result<(), (usize, String)> {
-    if let Some(k) = weights.iter().position(|weight| !(0.0..f64::INFINITY).contains(weight)) {
-        return Err((
-            k,
-            format!("has weight {}; weights must be finite and not negative", weights[k]),
-        ));
+) -> Result<()> {
+    for (k, weight) in weights.iter().enumerate() {
+        ensure!(
+            (0.0..f64::INFINITY).contains(weight),
+            "component {k} has weight {weight}; weights must be finite and not negative"
+        );
     }
     if let Some((k, j)) = first_where(means.view(), |mean| !mean.is_finite()) {
-        return Err((k, format!("has mean {} in column {j}; means must be finite", means[[k, j]])));
+        let mean = means[[k, j]];
+        return Err(Error::Invalid(format!(
+            "component {k} has mean {mean} in column {j}; means must be finite"
+        )));
     }
     let variances = covariances.slice(s![.., ..;layout.diagonal_step(means.ncols())]);
-    if let Some((k, j)) =
-        first_where(variances, |variance| !((variance > 0.0) & variance.is_finite()))
-    {
+    let is_faulty = |variance: f64| !((variance > 0.0) & variance.is_finite());
+    if let Some((k, j)) = first_where(variances, is_faulty) {
         let variance = variances[[k, j]];
-        return Err((
-            k,
-            format!("has variance {variance} in column {j}; variances must be positive and finite"),
-        ));
+        return Err(Error::Invalid(format!(
+            "component {k} has variance {variance} in column {j}; variances must be positive and finite"
+        )));
     }
     Ok(())
 }
 
-/// Makes a covariance exactly symmetric and structured, or says why it is too far from that.
-fn impose(structure: &Structure, covariance: &mut [f64], d: usize) -> Result<(), String> {
-    let layout = structure.layout();
-    if structure.is_spherical() && covariance.iter().any(|&v| v != covariance[0]) {
-        return Err("has unequal variances, so it is not spherical".into());
-    }
-    if layout == Layout::Full {
-        let deviations: Vec<f64> = layout.variances(covariance, d).map(f64::sqrt).collect();
-        let given = covariance.to_vec();
+/// Makes each covariance exactly symmetric and structured, or says why it is too far from that.
+fn impose(structure: &Structure, covariances: &mut Array2<f64>, d: usize) -> Result<()> {
+    let mut given = Vec::new();
+    let mut deviations = Vec::new();
+    for k in 0..covariances.nrows() {
+        let covariance = row_mut(covariances, k);
+        ensure!(
+            !structure.is_spherical() || covariance.iter().all(|&v| v == covariance[0]),
+            "component {k} has unequal variances, so it is not spherical"
+        );
+        if structure.layout() == Layout::Diagonal {
+            continue;
+        }
+        given.clear();
+        given.extend_from_slice(covariance);
+        deviations.clear();
+        deviations.extend(Layout::Full.variances(covariance, d).map(f64::sqrt));
         structure.project(covariance, d);
-        for (i, j) in (0..d).flat_map(|i| (0..i).map(move |j| (i, j))) {
-            let (lower, upper, kept) = (given[i * d + j], given[j * d + i], covariance[i * d + j]);
-            let close =
-                |other: f64| (lower - other).abs() <= TOLERANCE * deviations[i] * deviations[j];
-            if !close(upper) {
-                return Err(format!(
-                    "has {lower} at ({i}, {j}) of its covariance and {upper} at ({j}, {i}); \
-                     it must be finite and symmetric"
-                ));
+        for i in 0..d {
+            for j in 0..i {
+                let lower = given[i * d + j];
+                let upper = given[j * d + i];
+                let kept = covariance[i * d + j];
+                let allowed = TOLERANCE * deviations[i] * deviations[j];
+                ensure!(
+                    (lower - upper).abs() <= allowed,
+                    "component {k} has {lower} at ({i}, {j}) of its covariance and {upper} at \
+                     ({j}, {i}); it must be finite and symmetric"
+                );
+                ensure!(
+                    (lower - kept).abs() <= allowed,
+                    "component {k} has {lower} at ({i}, {j}) of its covariance, outside the blocks"
+                );
+                covariance[j * d + i] = kept;
             }
-            if !close(kept) {
-                return Err(format!(
-                    "has {lower} at ({i}, {j}) of its covariance, outside the blocks"
-                ));
-            }
-            covariance[j * d + i] = kept;
         }
     }
     Ok(())

@@ -3,113 +3,82 @@
 use std::ops::Range;
 
 use super::Gmm;
-use crate::kernel::gaussians::Gaussians;
-use crate::kernel::scorer::{Scorer, check_scores};
-use crate::kernel::screen::Need;
-use crate::kernel::top::Ranking;
-use crate::kernel::transpose::store_rows;
-use crate::kernel::{chunk_rows, cut, softmax};
-use crate::simd::{Buffer, Lanes, STRIP, zeros};
-use crate::{Data, Real, Result, Rows, ensure, in_precision, parallel};
+use crate::base::pieces::{chunk_rows, cut};
+use crate::kernel::{Need, Plan, Ranking, Route, Scorer};
+use crate::simd::transpose::store_rows;
+use crate::simd::{STRIP, cast, first_not_finite, softmax};
+use crate::{Data, Real, Result, Rows, ensure, in_precision, parallel, vectorised};
 
-/// A strip that has just been scored.
-struct Scored<'a, T> {
-    rows: Range<usize>,
-    table: &'a mut [Lanes<T>],
-    top: Lanes<T>,
+/// Posteriors stay this many nats above the smallest normal number, so that dividing them leaves
+/// no subnormal ones, which are slow.
+const SUBNORMAL_MARGIN: f64 = 7.0;
+
+/// How one pass over all rows is shared among the threads.
+struct Pass {
+    rows: usize,
+    chunk: usize,
+    cycles: usize,
 }
 
-impl<T: Real> Scored<'_, T> {
-    fn log_likelihood(&self) -> Lanes<T> {
-        softmax::log_total(&self.top, &softmax::sum_exp(self.table, &self.top, self.rows.len()))
-    }
-}
-
-/// One pass over all rows.
-struct Pass<'a, T> {
-    gaussians: &'a Gaussians,
-    rows: Rows<'a>,
-    constants: &'a [T],
-    /// Without one, every score is exact.
-    need: Option<Need>,
-}
-
-impl<'a, T: Real> Pass<'a, T> {
-    fn new(model: &'a Gmm, rows: Rows<'a>) -> Self {
-        let gaussians = model.gaussians();
-        Self { gaussians, rows, constants: &gaussians.packed().constants, need: None }
+impl Pass {
+    fn new<T>(model: &Gmm, rows: Rows) -> Self {
+        let scoring = model.n_components() as f64 * model.gaussians().cycles::<T>();
+        let loading = (4 + model.n_features()) as f64;
+        let per_row = scoring + loading;
+        let rows = rows.count();
+        Self { rows, chunk: chunk_rows(rows, per_row, 0), cycles: (per_row * rows as f64) as usize }
     }
 
-    fn needing(self, need: Need) -> Self {
-        Self { need: Some(need), ..self }
-    }
-
-    /// The rows in a chunk, and the cycles of the whole pass.
-    fn plan(&self) -> (usize, usize) {
-        let (gaussians, count) = (self.gaussians, self.rows.count());
-        let per_row =
-            gaussians.count() as f64 * gaussians.cycles::<T>() + (4 + gaussians.features()) as f64;
-        (chunk_rows(count, per_row, 0), (per_row * count as f64) as usize)
-    }
-
-    fn scratch(&self) -> (Scorer<'a, T>, Buffer<T>) {
-        let mut scorer = Scorer::new(self.gaussians, self.rows);
-        scorer.constants = self.constants;
-        (scorer, zeros(self.gaussians.count() * STRIP))
-    }
-
-    /// Gives `finish` each scored strip, its part of `out`, and a value that `own` made for the thread.
+    /// Gives `work` each strip, its part of `out`, and the value that `scratch` made for the thread.
     fn fill<O: Send, W>(
         &self,
         out: &mut [O],
-        own: impl Fn() -> W + Sync,
-        finish: impl Fn(&mut W, Scored<T>, &mut [O]) -> Result<()> + Sync,
+        scratch: impl Fn() -> W + Sync,
+        work: impl Fn(&mut W, Range<usize>, &mut [O]) -> Result<()> + Sync,
     ) -> Result<()> {
-        let ((chunk, cycles), count) = (self.plan(), self.rows.count());
-        let width = out.len() / count;
-        let chunks = cut(0..count, chunk).zip(out.chunks_mut(chunk * width));
-        let scratch = || (self.scratch(), own());
-        parallel::for_each(chunks, cycles, scratch, |((scorer, table), own), (range, out)| {
-            let table = table.as_chunks_mut().0;
-            for (rows, out) in cut(range, STRIP).zip(out.chunks_mut(STRIP * width)) {
-                let top = scorer.score_strip(rows.clone(), self.need, table)?;
-                finish(own, Scored { rows, table, top }, out)?;
+        let width = out.len() / self.rows;
+        let chunks = cut(0..self.rows, self.chunk).zip(out.chunks_mut(self.chunk * width));
+        parallel::for_each(chunks, self.cycles, scratch, |scratch, (range, out)| {
+            for (strip, out) in cut(range, STRIP).zip(out.chunks_mut(STRIP * width)) {
+                work(scratch, strip, out)?;
             }
             Ok(())
         })
     }
 
-    /// Σ weight × log-likelihood.
-    fn total(&self, data: Data) -> Result<f64> {
-        let ((chunk, cycles), count) = (self.plan(), self.rows.count());
-        let part = |(scorer, table): &mut (Scorer<T>, Buffer<T>), index: usize| {
-            let table = table.as_chunks_mut().0;
-            cut(index * chunk..count.min((index + 1) * chunk), STRIP).try_fold(0.0, |sum, rows| {
-                let top = scorer.score_for_sum(data, rows.clone(), table)?;
-                let scores = Scored { rows: rows.clone(), table, top }.log_likelihood();
-                Ok(sum + data.weighted_sum(rows, &scores))
-            })
+    /// The sum of `term` over the strips.
+    fn sum<W>(
+        &self,
+        scratch: impl Fn() -> W + Sync,
+        term: impl Fn(&mut W, Range<usize>) -> Result<f64> + Sync,
+    ) -> Result<f64> {
+        let sum_chunk = |scratch: &mut W, index: usize| -> Result<f64> {
+            let chunk = index * self.chunk..self.rows.min((index + 1) * self.chunk);
+            cut(chunk, STRIP).map(|strip| term(scratch, strip)).sum()
         };
         let mut total = 0.0;
-        parallel::in_order(
-            count.div_ceil(chunk),
-            cycles,
-            || self.scratch(),
-            part,
-            |sum| total += sum,
-        )?;
+        let chunks = self.rows.div_ceil(self.chunk);
+        parallel::in_order(chunks, self.cycles, scratch, sum_chunk, |sum| total += sum)?;
         Ok(total)
     }
 }
 
-/// Casts scores to the output type, in which they must still be finite.
+/// Fails, naming the cause, unless the scores of the rows from `first_row` on are all finite.
+pub(super) fn check_scores<T: Real>(rows: &Rows, first_row: usize, scores: &[T]) -> Result<()> {
+    match first_not_finite(scores) {
+        Some(offset) => Err(rows.blame(first_row + offset, T::NAME)),
+        None => Ok(()),
+    }
+}
+
+/// Casts finite scores to the output type, in which they must still be finite.
 pub(super) fn write_scores<T: Real, O: Real>(
     rows: &Rows,
     first_row: usize,
     scores: &[T],
     out: &mut [O],
 ) -> Result<()> {
-    out.iter_mut().zip(scores).for_each(|(slot, score)| *slot = O::of(score.wide()));
+    cast(scores, out);
     if size_of::<O>() < size_of::<T>() { check_scores(rows, first_row, out) } else { Ok(()) }
 }
 
@@ -118,54 +87,53 @@ impl Gmm {
     pub fn log_likelihood<O: Real>(&self, rows: Rows, out: &mut [O]) -> Result<()> {
         assert_eq!(out.len(), rows.count());
         in_precision!(self.gaussians(), rows, T => {
-            if self.gaussians().are_few(rows.count()) {
-                return self.log_likelihood_of_few::<T, O>(rows, out);
+            let plan = Plan::new::<T>(self.gaussians(), rows, Need::sum::<T>());
+            if matches!(plan.route, Route::Rows) {
+                return write_few(plan.scorer::<T>(), rows, out);
             }
-            Pass::<T>::new(self, rows).needing(Need::sum::<T>()).fill(out, || (), |(), strip, out| {
-                write_scores(&rows, strip.rows.start, &strip.log_likelihood(), out)
+            Pass::new::<T>(self, rows).fill(out, || plan.scorer::<T>(), |scorer, strip, out| {
+                write_scores(&rows, strip.start, scorer.score(strip)?.log_likelihoods(), out)
             })
         })
-    }
-
-    /// The path of a service that scores one frame at a time: no table and no other thread.
-    fn log_likelihood_of_few<T: Real, O: Real>(&self, rows: Rows, out: &mut [O]) -> Result<()> {
-        let mut scorer = Scorer::<T>::new(self.gaussians(), rows);
-        let each = scorer.score_rows(0..rows.count()).zip(out.chunks_mut(1));
-        for (row, (scores, out)) in each.enumerate() {
-            let total = [softmax::log_sum_exp(scores)];
-            check_scores(&rows, row, &total)?;
-            write_scores(&rows, row, &total, out)?;
-        }
-        Ok(())
     }
 
     /// Σ weight × log-likelihood over all rows. A labelled row counts its own component alone.
     pub fn total_log_likelihood(&self, data: Data) -> Result<f64> {
         data.check_labels(self.n_components())?;
-        in_precision!(self.gaussians(), data.rows, T => Pass::<T>::new(self, data.rows).total(data))
+        in_precision!(self.gaussians(), data.rows, T => {
+            let plan = Plan::new::<T>(self.gaussians(), data.rows, Need::sum::<T>());
+            Pass::new::<T>(self, data.rows).sum(|| plan.scorer::<T>(), |scorer, strip| {
+                let scores = scorer.score_labelled(data, strip.clone())?;
+                Ok(data.weighted_sum(strip, scores.log_likelihoods()))
+            })
+        })
     }
 
     /// ln w_k N(x | μ_k, Σ_k) of each row and component: (N, K).
     pub fn component_log_likelihood<O: Real>(&self, rows: Rows, out: &mut [O]) -> Result<()> {
         assert_eq!(out.len(), rows.count() * self.n_components());
-        in_precision!(self.gaussians(), rows, T => Pass::<T>::new(self, rows).fill(out, || (), |(), strip, out| {
-            store_rows(strip.table, out);
-            self.check_table(&rows, strip.rows.start, out, |k| self.weights()[k] > 0.0)
-        }))
+        in_precision!(self.gaussians(), rows, T => {
+            let scorer = || Scorer::<T>::new(self.gaussians(), rows);
+            Pass::new::<T>(self, rows).fill(out, scorer, |scorer, strip, out| {
+                store_rows(scorer.table(strip.clone())?.values(), out);
+                self.check_table(&rows, strip.start, out, |k| self.weights()[k] > 0.0)
+            })
+        })
     }
 
     /// The probability of each component, given each row: (N, K).
     pub fn posteriors<O: Real>(&self, rows: Rows, out: &mut [O]) -> Result<()> {
         assert_eq!(out.len(), rows.count() * self.n_components());
-        let kept = || vec![0; self.n_components()];
-        in_precision!(self.gaussians(), rows, T => Pass::<T>::new(self, rows).fill(out, kept, |kept, strip, out| {
-            // The margin keeps the quotients clear of subnormal numbers, which are slow.
-            let cutoff = T::EXP_FLOOR.max(O::EXP_FLOOR) + 7.0;
-            let sums = softmax::exponentiate(strip.table, &strip.top, strip.rows.len(), cutoff, kept);
-            softmax::normalise(strip.table, &sums, strip.rows.len());
-            store_rows(strip.table, out);
-            Ok(())
-        }))
+        in_precision!(self.gaussians(), rows, T => {
+            let cutoff = T::EXP_FLOOR.max(O::EXP_FLOOR) + SUBNORMAL_MARGIN;
+            let scorer = || Scorer::<T>::new(self.gaussians(), rows);
+            Pass::new::<T>(self, rows).fill(out, scorer, |scorer, strip, out| {
+                let table = scorer.table(strip)?;
+                table.become_posteriors(cutoff);
+                store_rows(table.values(), out);
+                Ok(())
+            })
+        })
     }
 
     /// √((x − μ_k)ᵀ Σ_k⁻¹ (x − μ_k)) of each row and component: (N, K).
@@ -173,10 +141,12 @@ impl Gmm {
         assert_eq!(out.len(), rows.count() * self.n_components());
         in_precision!(self.gaussians(), rows, T => {
             let constants = vec![0.0; self.n_components()];
-            Pass::<T> { constants: &constants, ..Pass::new(self, rows) }.fill(out, || (), |(), strip, out| {
-                softmax::distances(strip.table, strip.rows.len());
-                store_rows(strip.table, out);
-                self.check_table(&rows, strip.rows.start, out, |_| true)
+            let scorer = || Scorer::<T>::new(self.gaussians(), rows).with_constants(&constants);
+            Pass::new::<T>(self, rows).fill(out, scorer, |scorer, strip, out| {
+                let table = scorer.table(strip.clone())?.values();
+                softmax::distances(table, strip.len());
+                store_rows(table, out);
+                self.check_table(&rows, strip.start, out, |_| true)
             })
         })
     }
@@ -184,11 +154,13 @@ impl Gmm {
     /// The most probable component of each row, the lowest on a tie: (N).
     pub fn predict(&self, rows: Rows, out: &mut [i64]) -> Result<()> {
         assert_eq!(out.len(), rows.count());
-        in_precision!(self.gaussians(), rows, T => Pass::<T>::new(self, rows).needing(Need::best(1)).fill(out, || (), |(), strip, out| {
-            let best = softmax::position(strip.table, &strip.top, out.len());
-            out.iter_mut().zip(best).for_each(|(slot, k)| *slot = (k as i32).into());
-            Ok(())
-        }))
+        in_precision!(self.gaussians(), rows, T => {
+            let plan = Plan::new::<T>(self.gaussians(), rows, Need::best(1));
+            Pass::new::<T>(self, rows).fill(out, || plan.scorer::<T>(), |scorer, strip, out| {
+                scorer.score(strip)?.best(out);
+                Ok(())
+            })
+        })
     }
 
     /// The `n` most probable components of each row, best first: (N, n).
@@ -205,13 +177,15 @@ impl Gmm {
         out: &mut [i64],
     ) -> Result<()> {
         ensure!(depth.is_none_or(|depth| depth >= 0.0), "the depth must not be negative");
-        let need = depth.map_or(Need::best(n), |depth| Need { best: 1, depth });
         let k = self.n_components();
         ensure!((1..=k).contains(&n), "n must be from 1 to the number of components, {k}, not {n}");
         assert_eq!(out.len(), rows.count() * n);
+        let need = depth.map_or(Need::best(n), Need::within);
         in_precision!(self.gaussians(), rows, T => {
-            Pass::<T>::new(self, rows).needing(need).fill(out, || Ranking::new(n, depth), |ranking, strip, out| {
-                ranking.rank(strip.table, strip.rows.len(), out);
+            let plan = Plan::new::<T>(self.gaussians(), rows, need);
+            let scratch = || (plan.scorer::<T>(), Ranking::new(n, depth));
+            Pass::new::<T>(self, rows).fill(out, scratch, |(scorer, ranking), strip, out| {
+                ranking.rank(scorer.score(strip)?, out);
                 Ok(())
             })
         })
@@ -225,11 +199,20 @@ impl Gmm {
         values: &[O],
         counts: impl Fn(usize) -> bool,
     ) -> Result<()> {
+        let Some(first) = vectorised!(_ => first_not_finite(values)) else { return Ok(()) };
         let k = self.n_components();
-        let overflow = |(i, value): (usize, &O)| !value.is_finite() && counts(i % k);
-        let finite =
-            crate::vectorised!(_ => values.iter().fold(true, |all, value| all & value.is_finite()));
-        let found = (!finite).then(|| values.iter().enumerate().position(overflow)).flatten();
-        found.map_or(Ok(()), |i| Err(rows.blame(first_row + i / k, O::NAME)))
+        match (first..values.len()).find(|&i| !values[i].is_finite() && counts(i % k)) {
+            Some(i) => Err(rows.blame(first_row + i / k, O::NAME)),
+            None => Ok(()),
+        }
     }
+}
+
+/// The path of a service that scores one frame at a time: no table and no other thread.
+fn write_few<T: Real, O: Real>(mut scorer: Scorer<T>, rows: Rows, out: &mut [O]) -> Result<()> {
+    for (row, total) in scorer.log_likelihoods_of_few(0..rows.count()).enumerate() {
+        check_scores(&rows, row, &[total])?;
+        write_scores(&rows, row, &[total], &mut out[row..=row])?;
+    }
+    Ok(())
 }

@@ -3,21 +3,25 @@
 use std::ops::Range;
 
 use super::Gmm;
-use super::score::write_scores;
-use crate::kernel::pairs::Pair;
-use crate::kernel::scorer::{Scorer, check_scores};
-use crate::kernel::{chunk_rows, cut, softmax};
+use super::score::{check_scores, write_scores};
+use crate::base::pairs::Pair;
+use crate::base::pieces::{chunk_rows, cut};
+use crate::kernel::{Lists, Scorer};
 use crate::{Error, Real, Result, RowFault, Rows, ensure, in_precision, parallel};
+
+/// A block has enough rows that components recur, while its pairs stay in the cache.
+const BLOCK_PAIRS: usize = 16_384;
+const MOST_BLOCK_ROWS: usize = 1024;
 
 /// A list of components for each row.
 #[derive(Clone, Copy)]
 pub struct Selection<'a> {
     components: &'a [i64],
-    lists: Lists<'a>,
+    lengths: Lengths<'a>,
 }
 
 #[derive(Clone, Copy)]
-enum Lists<'a> {
+enum Lengths<'a> {
     OfLength(usize),
     AtOffsets(&'a [i64]),
 }
@@ -29,7 +33,7 @@ impl<'a> Selection<'a> {
             length > 0 && components.len().is_multiple_of(length),
             "each row needs a component"
         );
-        Ok(Self { components, lists: Lists::OfLength(length) })
+        Ok(Self { components, lengths: Lengths::OfLength(length) })
     }
 
     /// Lists of any lengths: row i has `components[offsets[i]..offsets[i + 1]]`.
@@ -37,7 +41,7 @@ impl<'a> Selection<'a> {
         let whole =
             offsets.first() == Some(&0) && offsets.last() == Some(&(components.len() as i64));
         ensure!(whole && offsets.is_sorted(), "offsets must rise from 0 to the number of entries");
-        Ok(Self { components, lists: Lists::AtOffsets(offsets) })
+        Ok(Self { components, lengths: Lengths::AtOffsets(offsets) })
     }
 
     pub fn entries(&self) -> usize {
@@ -46,16 +50,16 @@ impl<'a> Selection<'a> {
 
     /// Where the list of `row` starts among all entries.
     pub fn offset(&self, row: usize) -> usize {
-        match self.lists {
-            Lists::OfLength(length) => row * length,
-            Lists::AtOffsets(offsets) => offsets[row] as usize,
+        match self.lengths {
+            Lengths::OfLength(length) => row * length,
+            Lengths::AtOffsets(offsets) => offsets[row] as usize,
         }
     }
 
     pub fn check_rows(&self, rows: usize) -> Result<()> {
-        let lists = match self.lists {
-            Lists::OfLength(length) => self.entries() / length,
-            Lists::AtOffsets(offsets) => offsets.len() - 1,
+        let lists = match self.lengths {
+            Lengths::OfLength(length) => self.entries() / length,
+            Lengths::AtOffsets(offsets) => offsets.len() - 1,
         };
         ensure!(lists == rows, "there are {lists} lists of components for {rows} rows");
         Ok(())
@@ -64,15 +68,16 @@ impl<'a> Selection<'a> {
     /// Checks that there is one usable posterior for each entry, if there are any.
     pub fn check_posteriors(&self, posteriors: Option<&[f64]>) -> Result<()> {
         let Some(posteriors) = posteriors else { return Ok(()) };
-        let (given, entries) = (posteriors.len(), self.entries());
+        let given = posteriors.len();
+        let entries = self.entries();
         ensure!(given == entries, "there are {given} posteriors for {entries} entries");
         ensure!(posteriors.iter().all(|&p| p >= 0.0), "posteriors must not be negative or NaN");
         Ok(())
     }
 
-    /// Rows to work on at once: enough that components recur, while the pairs stay in the cache.
+    /// Rows to work on at once.
     pub fn block_rows(&self, rows: usize) -> usize {
-        (16_384 * rows / self.entries().max(1)).clamp(1, 1024)
+        (BLOCK_PAIRS * rows / self.entries().max(1)).clamp(1, MOST_BLOCK_ROWS)
     }
 
     /// The pairs of the rows in `block`, which count from its start. The model has `k` of `kind`.
@@ -103,64 +108,42 @@ pub struct SelectionScorer<'a, T> {
     rows: Rows<'a>,
     selection: Selection<'a>,
     components: usize,
-    ends: Vec<usize>,
-    pub pairs: Vec<Pair>,
-    /// A score or a posterior for each pair.
-    pub values: Vec<T>,
-    /// The log-likelihood of each row.
-    pub totals: Vec<T>,
+    pairs: Vec<Pair>,
 }
 
 impl<'a, T: Real> SelectionScorer<'a, T> {
     pub fn new(model: &'a Gmm, rows: Rows<'a>, selection: Selection<'a>) -> Self {
-        let (scorer, components) = (Scorer::new(model.gaussians(), rows), model.n_components());
-        Self {
-            scorer,
-            rows,
-            selection,
-            components,
-            ends: vec![],
-            pairs: vec![],
-            values: vec![],
-            totals: vec![],
-        }
+        let scorer = Scorer::new(model.gaussians(), rows);
+        Self { scorer, rows, selection, components: model.n_components(), pairs: Vec::new() }
     }
 
-    /// Sets `pairs`, and `values` to their scores.
-    pub fn score(&mut self, block: Range<usize>) -> Result<()> {
-        self.selection.pairs(block.clone(), (self.components, "component"), &mut self.pairs)?;
-        self.values.resize(self.pairs.len(), T::zero());
-        self.scorer.score_pairs(block, &self.pairs, &mut self.values);
-        Ok(())
+    /// The scores of the lists, which may be empty or not finite.
+    fn score(&mut self, block: Range<usize>) -> Result<&mut Lists<T>> {
+        let selection = self.selection;
+        selection.pairs(block.clone(), (self.components, "component"), &mut self.pairs)?;
+        let start = selection.offset(block.start);
+        let ends = block.clone().map(|row| selection.offset(row + 1) - start);
+        Ok(self.scorer.lists(block, &self.pairs, ends))
     }
 
-    /// Sets `pairs` and `totals`, and `values` to the posteriors within each list.
-    pub fn normalise(&mut self, block: Range<usize>) -> Result<()> {
-        self.score(block.clone())?;
-        let (selection, start) = (self.selection, self.selection.offset(block.start));
-        if let Some(row) =
-            block.clone().find(|&row| selection.offset(row) == selection.offset(row + 1))
-        {
+    /// The scores of the lists, each of which must have a finite one.
+    pub fn score_for_sum(&mut self, block: Range<usize>) -> Result<&mut Lists<T>> {
+        let rows = self.rows;
+        let lists = self.score(block.clone())?;
+        if let Some(offset) = lists.spans().position(|span| span.is_empty()) {
             let fault = RowFault::List(" has an empty list of components".into());
-            return Err(Error::Row { row, fault });
+            return Err(Error::Row { row: block.start + offset, fault });
         }
-        self.ends.clear();
-        self.ends.extend(block.clone().map(|row| selection.offset(row + 1) - start));
-        self.totals.resize(block.len(), T::zero());
-        softmax::normalise_lists(&mut self.values, &self.ends, &mut self.totals);
-        check_scores(&self.rows, block.start, &self.totals)
+        check_scores(&rows, block.start, lists.top())?;
+        Ok(lists)
     }
+}
 
-    /// Removes the pairs whose posterior is too small to change a sum.
-    pub fn drop_negligible(&mut self) {
-        let (least, mut kept) = (T::of(T::NEGLIGIBLE.exp()), 0);
-        for position in 0..self.pairs.len() {
-            (self.pairs[kept], self.values[kept]) = (self.pairs[position], self.values[position]);
-            kept += usize::from(self.values[kept] >= least);
-        }
-        self.pairs.truncate(kept);
-        self.values.truncate(kept);
-    }
+/// What a result has one value for.
+#[derive(Clone, Copy)]
+enum Each {
+    Row,
+    Entry,
 }
 
 impl Gmm {
@@ -172,9 +155,9 @@ impl Gmm {
         out: &mut [O],
     ) -> Result<()> {
         in_precision!(self.gaussians(), rows, T => {
-            self.fill_selected::<T, O>(rows, selection, out, |row| row, |scorer, block, out| {
-                scorer.normalise(block.clone())?;
-                write_scores(&rows, block.start, &scorer.totals, out)
+            self.fill_selected::<T, O>(rows, selection, out, Each::Row, |scorer, block, out| {
+                let posteriors = scorer.score_for_sum(block.clone())?.normalise(T::NEGLIGIBLE);
+                write_scores(&rows, block.start, posteriors.log_likelihoods, out)
             })
         })
     }
@@ -187,11 +170,10 @@ impl Gmm {
         out: &mut [O],
     ) -> Result<()> {
         in_precision!(self.gaussians(), rows, T => {
-            self.fill_selected::<T, O>(rows, selection, out, |row| selection.offset(row), |scorer, block, out| {
-                scorer.score(block.clone())?;
-                for ((slot, score), pair) in out.iter_mut().zip(&scorer.values).zip(&scorer.pairs) {
-                    *slot = O::of(score.wide());
-                    if !slot.is_finite() && (slot.is_nan() || self.weights()[pair.component as usize] > 0.0) {
+            self.fill_selected::<T, O>(rows, selection, out, Each::Entry, |scorer, block, out| {
+                crate::simd::cast(scorer.score(block.clone())?.values(), out);
+                for (score, pair) in out.iter().zip(&scorer.pairs) {
+                    if !score.is_finite() && (score.is_nan() || self.weights()[pair.component as usize] > 0.0) {
                         return Err(rows.blame(block.start + pair.row as usize, O::NAME));
                     }
                 }
@@ -208,9 +190,9 @@ impl Gmm {
         out: &mut [O],
     ) -> Result<()> {
         in_precision!(self.gaussians(), rows, T => {
-            self.fill_selected::<T, O>(rows, selection, out, |row| selection.offset(row), |scorer, block, out| {
-                scorer.normalise(block.clone())?;
-                write_scores(&rows, block.start, &scorer.values, out)
+            self.fill_selected::<T, O>(rows, selection, out, Each::Entry, |scorer, block, out| {
+                scorer.score_for_sum(block)?.write_posteriors(out);
+                Ok(())
             })
         })
     }
@@ -218,17 +200,20 @@ impl Gmm {
     /// Each row's list again, with its most probable component first. Ties keep their order.
     pub fn rank_selected(&self, rows: Rows, selection: Selection, out: &mut [i64]) -> Result<()> {
         in_precision!(self.gaussians(), rows, T => {
-            self.fill_selected::<T, i64>(rows, selection, out, |row| selection.offset(row), |scorer, block, out| {
-                scorer.score(block.clone())?;
-                let start = selection.offset(block.start);
-                out.iter_mut().zip(0..).for_each(|(slot, entry)| *slot = entry);
-                for row in block {
-                    let list = &mut out[selection.offset(row) - start..selection.offset(row + 1) - start];
-                    let score = |entry: &i64| scorer.values[*entry as usize];
-                    list.sort_by(|a, b| score(b).wide().total_cmp(&score(a).wide()));
-                    check_scores(&rows, row, list.first().map(score).as_slice())?;
+            self.fill_selected::<T, i64>(rows, selection, out, Each::Entry, |scorer, block, out| {
+                let lists = scorer.score(block.clone())?;
+                let score = |entry: &i64| lists.values()[*entry as usize];
+                for (row, span) in block.zip(lists.spans()) {
+                    let ranked = &mut out[span.clone()];
+                    for (slot, entry) in ranked.iter_mut().zip(span) {
+                        *slot = entry as i64;
+                    }
+                    ranked.sort_by(|a, b| score(b).wide().total_cmp(&score(a).wide()));
+                    check_scores(&rows, row, ranked.first().map(score).as_slice())?;
                 }
-                out.iter_mut().for_each(|entry| *entry = scorer.pairs[*entry as usize].component.into());
+                for entry in out {
+                    *entry = lists.components()[*entry as usize].into();
+                }
                 Ok(())
             })
         })
@@ -236,28 +221,33 @@ impl Gmm {
 
     /// A rough count of CPU cycles to score one row under its list.
     pub(crate) fn selected_cycles<T>(&self, rows: Rows, selection: Selection) -> f64 {
-        (8.0 + 1.5 * self.gaussians().cycles::<T>()) * selection.entries() as f64
-            / rows.count() as f64
-            + 40.0
+        let entries_per_row = selection.entries() as f64 / rows.count() as f64;
+        let per_entry = 8.0 + 1.5 * self.gaussians().cycles::<T>();
+        40.0 + entries_per_row * per_entry
     }
 
-    /// Gives `finish` each block of rows and its part of `out`, where a row starts at `offset(row)`.
+    /// Gives `finish` each block of rows and its part of `out`.
     fn fill_selected<T: Real, O: Send>(
         &self,
         rows: Rows,
         selection: Selection,
         mut out: &mut [O],
-        offset: impl Fn(usize) -> usize + Sync,
+        each: Each,
         finish: impl Fn(&mut SelectionScorer<T>, Range<usize>, &mut [O]) -> Result<()> + Sync,
     ) -> Result<()> {
-        let (count, per_row) = (rows.count(), self.selected_cycles::<T>(rows, selection));
+        let count = rows.count();
         selection.check_rows(count)?;
+        let offset = |row| match each {
+            Each::Row => row,
+            Each::Entry => selection.offset(row),
+        };
         assert_eq!(out.len(), offset(count));
-        let blocks = cut(0..count, chunk_rows(count, per_row, 0).min(selection.block_rows(count)))
-            .map(|block| {
-                let part = out.split_off_mut(..offset(block.end) - offset(block.start));
-                (block, part.expect("length checked"))
-            });
+        let per_row = self.selected_cycles::<T>(rows, selection);
+        let block_rows = chunk_rows(count, per_row, 0).min(selection.block_rows(count));
+        let blocks = cut(0..count, block_rows).map(|block| {
+            let part = out.split_off_mut(..offset(block.end) - offset(block.start));
+            (block, part.expect("length checked"))
+        });
         let scratch = || SelectionScorer::new(self, rows, selection);
         let cycles = (per_row * count as f64) as usize;
         parallel::for_each(blocks, cycles, scratch, |scorer, (block, out)| {

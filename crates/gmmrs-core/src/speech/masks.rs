@@ -13,10 +13,9 @@
 use fearless_simd::prelude::*;
 use ndarray::{ArrayView2, ArrayView3, ArrayView4, Axis};
 
-use crate::kernel::cut;
-use crate::kernel::diagonal::VECTORS;
+use crate::base::pieces::cut;
 use crate::linalg::{self, add_scaled, sum};
-use crate::simd::{Buffer, Lanes, STRIP, lanes, load, splat, store, zeros};
+use crate::simd::{Buffer, Lanes, STRIP, VECTORS, lanes, load, splat, store, zeros};
 use crate::{Error, Layout, Real, Result, ensure, parallel, vectorised};
 
 const MAX_CHANNELS: usize = 64;

@@ -214,7 +214,7 @@ impl Banded {
     /// Gaussian elimination, which needs no pivoting here.
     fn solve(self) -> Result<Vec<f64>> {
         let Self { width, mut entries, right: mut y } = self;
-        for rows in crate::kernel::cut(0..y.len(), 4096) {
+        for rows in crate::base::pieces::cut(0..y.len(), 4096) {
             vectorised!(_ => for r in rows.clone() {
                 let (pivot, below) = entries[r * width..].split_at_mut(width);
                 for (i, next) in (1..width).zip(below.chunks_exact_mut(width)) {

@@ -1,143 +1,89 @@
-//! The E-step: the only code of training that reads rows.
+//! The exact E-step: score, adjust, normalise and sum.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use ndarray::Array2;
 
-use super::{Stats, Totals, rounding};
-use crate::kernel::accumulator::Accumulator;
-use crate::kernel::moments::Moments;
-use crate::kernel::pairs::{ByComponent, Pair};
-use crate::kernel::scorer::Scorer;
-use crate::kernel::sparse_sums::Share;
-use crate::kernel::{chunk_rows, cut, softmax};
+use super::centres::Centres;
+use super::{Stats, rounding};
+use crate::base::pieces::{chunk_rows, cut};
+use crate::kernel::{Accumulator, Moments, Need, Plan, tuning};
 use crate::model::SelectionScorer;
-use crate::simd::{Buffer, STRIP, zeros};
-use crate::{Data, Gmm, Layout, Real, Result, Selection, parallel, vectorised};
+use crate::simd::STRIP;
+use crate::{Data, Gmm, Layout, Real, Result, Selection, ensure, parallel, unless_invalid};
 
-/// More rows amortise the work for each component, until they leave the second-level cache.
-const BLOCK_BYTES: usize = 1 << 17;
-const BLOCK_ROWS: (usize, usize) = (2 * STRIP, 16 * STRIP);
+/// Zeroing and merging one value of a chunk's moments.
+const CYCLES_PER_MERGED_VALUE: usize = 4;
 
 /// What is summed, and how the rows are cut up for it.
 struct Job<'a> {
     data: Data<'a>,
     layout: Layout,
-    centres: &'a Array2<f64>,
+    means: &'a Arc<Array2<f64>>,
     block_rows: usize,
     cycles_per_row: f64,
+}
+
+/// The sums of some rows.
+struct Partial {
+    moments: Moments,
+    log_likelihood: f64,
 }
 
 impl Job<'_> {
     /// Sums chunks of rows on all threads, and merges them in order.
     ///
-    /// `add_block` adds the rows of the accumulator's block and returns their log-likelihood.
+    /// `add_block` gives the accumulator the shares of its block, and returns their log-likelihood.
     fn run<A: Real, W>(
         &self,
         scratch: impl Fn() -> W + Sync,
-        add_block: impl Fn(&mut W, Range<usize>, &mut Accumulator<A>, &mut Moments) -> Result<f64>
-        + Sync,
+        add_block: impl Fn(&mut W, Range<usize>, &mut Accumulator<A>) -> Result<f64> + Sync,
     ) -> Result<Stats> {
-        let (count, (k, d)) = (self.data.rows.count(), self.centres.dim());
-        let centres = self.centres.mapv(|centre| A::of(centre).wide());
-        let chunk = chunk_rows(count, self.cycles_per_row, 4 * k * (d + self.layout.size(d)));
-        // Whole blocks, since a short one costs as much for each component as a long one.
-        let chunk = chunk - if chunk > self.block_rows { chunk % self.block_rows } else { 0 };
+        let count = self.data.rows.count();
+        let (k, d) = self.means.dim();
+        let centres = Centres::<A>::near(self.means);
+        let chunk = self.chunk_rows();
         let sum_chunk = |(own, accumulator): &mut (W, Accumulator<A>), index: usize| {
-            let (mut moments, mut log_likelihood) = (Moments::zeros(self.layout, k, d), 0.0);
+            let mut partial =
+                Partial { moments: Moments::zeros(self.layout, k, d), log_likelihood: 0.0 };
             for block in cut(index * chunk..count.min((index + 1) * chunk), self.block_rows) {
-                accumulator.start_block(block.clone().into());
-                log_likelihood += add_block(own, block, accumulator, &mut moments)?;
+                accumulator.start_block(block.clone().into(), k);
+                partial.log_likelihood += add_block(own, block, accumulator)?;
+                accumulator.finish_block((0..k).into(), &mut partial.moments);
                 parallel::poll_interrupt()?;
             }
-            Ok((moments, log_likelihood))
+            Ok(partial)
         };
-        let (mut total, mut log_likelihood) = (None::<Moments>, 0.0);
-        let merge = |(moments, sum): (Moments, f64)| {
-            log_likelihood += sum;
-            match &mut total {
-                Some(total) => total.add(&moments, (0..k).into()),
-                None => total = Some(moments),
+        let mut total = None::<Partial>;
+        let merge = |partial: Partial| match &mut total {
+            Some(total) => {
+                total.moments.add(&partial.moments);
+                total.log_likelihood += partial.log_likelihood;
             }
+            None => total = Some(partial),
         };
-        let scratch = || (scratch(), Accumulator::new(self.data.rows, self.layout, &centres));
+        let scratch =
+            || (scratch(), Accumulator::new(self.data.rows, self.layout, centres.values()));
         let cycles = (self.cycles_per_row * count as f64) as usize;
         parallel::in_order(count.div_ceil(chunk), cycles, scratch, sum_chunk, merge)?;
-        let (total, (weight, rows)) = (total.expect("there are rows"), self.data.totals());
-        let (occupancy, first, second) = total.finish();
-        let totals = Totals { log_likelihood, weight, rows };
-        Stats::new(self.layout, occupancy, [centres, first, second], totals)
-    }
-}
-
-/// Scratch space for the posteriors of a strip under every component.
-struct Posteriors<'a, T> {
-    scorer: Scorer<'a, T>,
-    /// exp(score − best score), and the lanes where that counts.
-    table: Buffer<T>,
-    kept: Vec<u64>,
-}
-
-impl<'a, T: Real> Posteriors<'a, T> {
-    fn new(model: &'a Gmm, data: Data<'a>) -> Self {
-        let (k, scorer) = (model.n_components(), Scorer::new(model.gaussians(), data.rows));
-        Self { scorer, table: zeros(k * STRIP), kept: vec![0; k] }
+        let total = total.expect("there are rows");
+        Stats::of_pass(
+            self.layout,
+            centres.into_wide(),
+            total.moments,
+            total.log_likelihood,
+            self.data,
+        )
     }
 
-    /// Gives a strip to the accumulator, and returns its log-likelihood.
-    fn add<A: Real>(
-        &mut self,
-        data: Data,
-        rows: Range<usize>,
-        accumulator: &mut Accumulator<A>,
-    ) -> Result<f64> {
-        let table = self.table.as_chunks_mut().0;
-        let top = self.scorer.score_for_sum(data, rows.clone(), table)?;
-        let sums = softmax::exponentiate(table, &top, rows.len(), T::NEGLIGIBLE, &mut self.kept);
-        let (scores, mut scales) = (softmax::log_total(&top, &sums), [A::zero(); STRIP]);
-        let log_likelihood = vectorised!(_ => {
-            (0..STRIP).for_each(|lane| scales[lane] = A::of(sums[lane].recip().wide()));
-            if let Some(weights) = data.weights() {
-                scales.iter_mut().zip(&weights[rows.clone()]).for_each(|(scale, &w)| *scale *= A::of(w));
-            }
-            data.weighted_sum(rows.clone(), &scores)
-        });
-        accumulator.add_strip(rows, table, &scales, &self.kept);
-        Ok(log_likelihood)
+    fn chunk_rows(&self) -> usize {
+        let (k, d) = self.means.dim();
+        let overhead = CYCLES_PER_MERGED_VALUE * k * (d + self.layout.size(d));
+        let rows = chunk_rows(self.data.rows.count(), self.cycles_per_row, overhead);
+        // Whole blocks, since a short one costs as much for each component as a long one.
+        if rows > self.block_rows { rows - rows % self.block_rows } else { rows }
     }
-}
-
-/// Scratch space for adding (row, component) pairs.
-#[derive(Default)]
-struct PairAdder<A> {
-    groups: ByComponent,
-    shares: Vec<Share<A>>,
-}
-
-impl<A: Real> PairAdder<A> {
-    /// Adds each pair, weighted by `gamma` of its position and its row in the block.
-    fn add(
-        &mut self,
-        pairs: &[Pair],
-        gamma: impl Fn(usize, usize) -> f64,
-        accumulator: &mut Accumulator<A>,
-        moments: &mut Moments,
-    ) {
-        self.groups.sort(pairs, moments.occupancy.len());
-        for (k, positions) in self.groups.groups() {
-            self.shares.clear();
-            self.shares.extend(positions.iter().map(|&position| {
-                let row = pairs[position as usize].row;
-                Share { row, gamma: A::of(gamma(position as usize, row as usize)) }
-            }));
-            accumulator.add_shares(moments.component(k), k, &self.shares);
-        }
-    }
-}
-
-/// A rough count of CPU cycles to add one row to one component.
-pub(super) fn adding_cycles(layout: Layout, d: usize) -> f64 {
-    8.0 + (d + layout.size(d)) as f64 / 8.0
 }
 
 impl Gmm {
@@ -145,7 +91,7 @@ impl Gmm {
     /// if there is a selection. A labelled row goes to its own component, and adds that one's score.
     pub fn accumulate(&self, data: Data, selection: Option<Selection>) -> Result<Stats> {
         data.check_labels(self.n_components())?;
-        crate::ensure!(
+        ensure!(
             selection.is_none() || data.labels().is_none(),
             "give either labels or a selection, not both"
         );
@@ -155,7 +101,7 @@ impl Gmm {
             }
             if rounding::may_sum_in_single(self, data, rounding::EXACT)
                 && let Some(stats) =
-                    crate::unless_invalid(self.accumulate_in::<f32, f32>(data, selection))?
+                    unless_invalid(self.accumulate_in::<f32, f32>(data, selection))?
                 && rounding::kept_their_digits(&stats, rounding::EXACT)?
             {
                 return Ok(stats);
@@ -170,42 +116,55 @@ impl Gmm {
         data: Data,
         selection: Option<Selection>,
     ) -> Result<Stats> {
-        let (layout, (k, d), count) = (self.layout(), self.means().dim(), data.rows.count());
-        let job = |block_rows, cycles_per_row| Job {
+        match selection {
+            None => self.accumulate_all::<T, A>(data),
+            Some(selection) => self.accumulate_selected::<T, A>(data, selection),
+        }
+    }
+
+    fn accumulate_all<T: Real, A: Real>(&self, data: Data) -> Result<Stats> {
+        let gaussians = self.gaussians();
+        let scoring = self.n_components() as f64 * gaussians.cycles::<T>();
+        let job = Job {
             data,
-            layout,
-            centres: self.means(),
-            block_rows,
-            cycles_per_row,
+            layout: self.layout(),
+            means: &gaussians.means,
+            block_rows: Accumulator::<A>::block_rows(self.n_features()),
+            cycles_per_row: scoring + tuning::adding_cycles(self.layout(), self.n_features()),
         };
-        let Some(selection) = selection else {
-            let block_rows = (BLOCK_BYTES / (d * size_of::<A>())).clamp(BLOCK_ROWS.0, BLOCK_ROWS.1);
-            let cycles = k as f64 * self.gaussians().cycles::<T>() + adding_cycles(layout, d);
-            let scratch = || Posteriors::<T>::new(self, data);
-            return job(block_rows.next_multiple_of(STRIP), cycles).run::<A, _>(
-                scratch,
-                |posteriors, block, accumulator, moments| {
-                    let total =
-                        cut(block, STRIP).map(|rows| posteriors.add(data, rows, accumulator)).sum();
-                    accumulator.finish_block(moments);
-                    total
-                },
-            );
+        let plan = Plan::new::<T>(gaussians, data.rows, Need::sum::<T>());
+        job.run::<A, _>(
+            || plan.scorer::<T>(),
+            |scorer, block, accumulator| {
+                let mut log_likelihood = 0.0;
+                for strip in cut(block.clone(), STRIP) {
+                    let scores = scorer.score_labelled(data, strip.clone())?;
+                    log_likelihood +=
+                        accumulator.add(data, strip.start - block.start, scores.normalise());
+                }
+                Ok(log_likelihood)
+            },
+        )
+    }
+
+    fn accumulate_selected<T: Real, A: Real>(
+        &self,
+        data: Data,
+        selection: Selection,
+    ) -> Result<Stats> {
+        selection.check_rows(data.rows.count())?;
+        let job = Job {
+            data,
+            layout: self.layout(),
+            means: &self.gaussians().means,
+            block_rows: selection.block_rows(data.rows.count()),
+            cycles_per_row: 2.0 * self.selected_cycles::<T>(data.rows, selection),
         };
-        selection.check_rows(count)?;
-        let cycles = 2.0 * self.selected_cycles::<T>(data.rows, selection);
-        let scratch =
-            || (SelectionScorer::<T>::new(self, data.rows, selection), PairAdder::<A>::default());
-        job(selection.block_rows(count), cycles).run(
-            scratch,
-            |(scorer, adder), block, accumulator, moments| {
-                scorer.normalise(block.clone())?;
-                scorer.drop_negligible();
-                let gamma = |position: usize, row| {
-                    scorer.values[position].wide() * data.weight(block.start + row)
-                };
-                adder.add(&scorer.pairs, gamma, accumulator, moments);
-                Ok(data.weighted_sum(block, &scorer.totals))
+        job.run::<A, _>(
+            || SelectionScorer::<T>::new(self, data.rows, selection),
+            |scorer, block, accumulator| {
+                let posteriors = scorer.score_for_sum(block)?.normalise(T::NEGLIGIBLE);
+                Ok(accumulator.add(data, 0, posteriors))
             },
         )
     }
@@ -221,26 +180,30 @@ impl Stats {
         selection: Selection,
         posteriors: Option<&[f64]>,
     ) -> Result<Self> {
-        let (count, (k, d)) = (data.rows.count(), centres.dim());
+        let count = data.rows.count();
+        let (k, d) = centres.dim();
+        crate::model::check_size(layout, k, d)?;
         data.rows.check_shape(d)?;
         selection.check_rows(count)?;
         selection.check_posteriors(posteriors)?;
-        let cycles_per_row =
-            adding_cycles(layout, d) * (1.0 + selection.entries() as f64 / count as f64);
-        let job =
-            Job { data, layout, centres, block_rows: selection.block_rows(count), cycles_per_row };
-        let stats = job.run(
-            <(Vec<Pair>, PairAdder<f64>)>::default,
-            |(pairs, adder), block, accumulator, moments| {
-                selection.pairs(block.clone(), (k, "component"), pairs)?;
-                let posteriors = posteriors.map(|all| &all[selection.offset(block.start)..]);
-                let gamma = |position: usize, row| {
-                    posteriors.map_or(1.0, |p| p[position]) * data.weight(block.start + row)
-                };
-                adder.add(pairs, gamma, accumulator, moments);
-                Ok(0.0)
-            },
-        );
+        let entries_per_row = selection.entries() as f64 / count as f64;
+        let job = Job {
+            data,
+            layout,
+            means: &Arc::new(centres.as_standard_layout().into_owned()),
+            block_rows: selection.block_rows(count),
+            cycles_per_row: tuning::adding_cycles(layout, d) * (1.0 + entries_per_row),
+        };
+        let stats = job.run::<f64, _>(Vec::new, |pairs, block, accumulator| {
+            selection.pairs(block.clone(), (k, "component"), pairs)?;
+            let first_entry = selection.offset(block.start);
+            for (position, &pair) in pairs.iter().enumerate() {
+                let posterior = posteriors.map_or(1.0, |all| all[first_entry + position]);
+                accumulator
+                    .add_pair(pair, posterior * data.weight(block.start + pair.row as usize));
+            }
+            Ok(0.0)
+        });
         // No score has looked at the rows, so a fault in them shows only in the sums.
         stats.or_else(|error| data.rows.check_finite().and(Err(error)))
     }
@@ -273,6 +236,48 @@ mod tests {
             for total in [found.totals.log_likelihood, model.total_log_likelihood(data).unwrap()] {
                 assert!((total / expected.totals.log_likelihood - 1.0).abs() < 1e-12);
             }
+        }
+    }
+
+    #[test]
+    fn statistics_add_in_any_order() {
+        for layout in [Layout::Diagonal, Layout::Full] {
+            let model = random_model(layout, 6, 5, 2.0);
+            let x = draw(&model, 900);
+            let data = Data::from(Rows::from(x.view()));
+            let whole = model.accumulate(data, None).unwrap();
+            let mut parts: Vec<Stats> = Vec::new();
+            for (index, range) in [0..1, 1..10, 10..333, 333..900].into_iter().enumerate() {
+                let stats = model.accumulate(data.slice(range), None).unwrap();
+                parts.push(stats.recentred(model.means() + index as f64).unwrap());
+            }
+            for order in [[0, 1, 2, 3], [3, 2, 1, 0], [2, 0, 3, 1]] {
+                let mut total = Stats::empty(layout, Array2::zeros((6, 5)));
+                for index in order {
+                    total.add(&parts[index]).unwrap();
+                }
+                assert_same_stats(&total, &whole, 1e-12);
+                assert_eq!(total.totals.rows, 900);
+            }
+        }
+    }
+
+    #[test]
+    fn counts_equal_repeated_rows() {
+        for (layout, k, d) in
+            [(Layout::Diagonal, 4, 2), (Layout::Diagonal, 400, 30), (Layout::Full, 12, 40)]
+        {
+            let model = random_model(layout, k, d, 2.0);
+            let x = draw(&model, 2100);
+            let counts: Vec<f64> = (0..2100).map(|row| (row % 4) as f64).collect();
+            let repeated: Vec<usize> = (0..2100).flat_map(|row| vec![row; row % 4]).collect();
+            let rows = Rows::from(x.view());
+            let weighted = model.accumulate(Data::new(rows, Some(&counts)).unwrap(), None).unwrap();
+            let plain = model.accumulate(rows.select(&repeated).view().into(), None).unwrap();
+            assert_same_stats(&weighted, &plain, 1e-10);
+            assert!(
+                (weighted.totals.log_likelihood / plain.totals.log_likelihood - 1.0).abs() < 1e-12
+            );
         }
     }
 

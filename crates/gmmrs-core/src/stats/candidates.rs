@@ -1,12 +1,11 @@
 //! What truncated EM keeps between passes: a label for each row, and each component's neighbours.
 
-use std::ops::Range;
-
+use super::groups::Groups;
 use super::neighbours::{Flow, Graph, Neighbour};
+use crate::base::pieces::{chunk_rows, cut};
 use crate::base::subset::Subset;
-use crate::kernel::scorer::Scorer;
-use crate::kernel::{chunk_rows, cut, softmax};
-use crate::simd::{Buffer, STRIP, zeros};
+use crate::kernel::Scorer;
+use crate::simd::STRIP;
 use crate::{Gmm, Real, Result, Rows, ensure, in_precision, parallel};
 
 /// A row's best components that an exact pass joins in the graph.
@@ -120,14 +119,14 @@ impl Candidates {
     }
 
     fn search<T: Real>(&self, model: &Gmm, rows: Rows) -> Result<Vec<u32>> {
-        let k = model.n_components();
         let mut labels = vec![0; rows.count()];
         let mut unsettled: Vec<u32> = (0..rows.count() as u32).collect();
         let entrances = entrances(model);
-        let everyone = Groups::new(&labels, Subset::Listed(&unsettled), 1);
+        let everyone = Groups::new(&labels, Subset::Listed(&unsettled), &[0]);
         relabel::<T>(model, rows, &everyone, &mut labels, |_, list| list.clone_from(&entrances))?;
+        let tour = self.graph.tour();
         for hop in 1..=MOST_HOPS {
-            let groups = Groups::new(&labels, Subset::Listed(&unsettled), k);
+            let groups = Groups::new(&labels, Subset::Listed(&unsettled), &tour);
             let shortlist = |label, list: &mut Vec<u32>| self.graph.shortlist(label, hop, list);
             unsettled = relabel::<T>(model, rows, &groups, &mut labels, shortlist)?;
             // The pass that follows makes one more hop anyway.
@@ -180,17 +179,14 @@ fn relabel<T: Real>(
     let mut found = vec![0; count];
     let chunks = cut(0..count, chunk).zip(found.chunks_mut(chunk));
     let cycles = (cycles_per_row * count as f64) as usize;
-    let scratch = || (Scorer::<T>::new(model.gaussians(), rows), zeros::<T>(0), Vec::new());
-    parallel::for_each(chunks, cycles, scratch, |(scorer, table, list), (positions, found)| {
+    let scratch = || (Scorer::<T>::new(model.gaussians(), rows), Vec::new());
+    parallel::for_each(chunks, cycles, scratch, |(scorer, list), (positions, found)| {
         let mut found = found.iter_mut();
         for (label, members) in groups.within(positions) {
             shortlist(label, list);
-            let table = table_for(list, table);
             for strip in members.chunks(STRIP) {
-                let top = scorer.score_among(Subset::Listed(strip), list, table)?;
-                let best = softmax::position(table, &top, strip.len());
-                for (slot, label) in best[..strip.len()].iter().zip(&mut found) {
-                    *label = list[slot.wide() as usize];
+                for (slot, label) in scorer.table_among(strip, list)?.best_slots().zip(&mut found) {
+                    *label = list[slot as usize];
                 }
             }
         }
@@ -203,54 +199,4 @@ fn relabel<T: Real>(
         }
     }
     Ok(moved)
-}
-
-/// Room in `buffer` for the scores of a strip under a shortlist.
-pub(super) fn table_for<'a, T: Real>(
-    shortlist: &[u32],
-    buffer: &'a mut Buffer<T>,
-) -> &'a mut [[T; STRIP]] {
-    buffer.resize(buffer.len().max(shortlist.len() * STRIP), T::zero());
-    &mut buffer.as_chunks_mut().0[..shortlist.len()]
-}
-
-/// Rows in the order of their labels.
-pub(super) struct Groups {
-    pub rows: Vec<u32>,
-    /// Where each label's rows end.
-    ends: Vec<u32>,
-}
-
-impl Groups {
-    /// Groups the `chosen` rows with a counting sort.
-    pub fn new(labels: &[u32], chosen: Subset, components: usize) -> Self {
-        let mut ends = vec![0; components];
-        for row in chosen.iter() {
-            ends[labels[row] as usize] += 1;
-        }
-        let mut total = 0;
-        for end in &mut ends {
-            total += std::mem::replace(end, total);
-        }
-        let mut rows = vec![0; chosen.len()];
-        for row in chosen.iter() {
-            let end = &mut ends[labels[row] as usize];
-            rows[*end as usize] = row as u32;
-            *end += 1;
-        }
-        Self { rows, ends }
-    }
-
-    /// Each label that has rows at these positions, with those rows.
-    pub fn within(&self, mut positions: Range<usize>) -> impl Iterator<Item = (usize, &[u32])> {
-        std::iter::from_fn(move || {
-            if positions.is_empty() {
-                return None;
-            }
-            let label = self.ends.partition_point(|&end| end as usize <= positions.start);
-            let end = positions.end.min(self.ends[label] as usize);
-            let start = std::mem::replace(&mut positions.start, end);
-            Some((label, &self.rows[start..end]))
-        })
-    }
 }

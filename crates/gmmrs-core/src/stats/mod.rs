@@ -2,20 +2,24 @@
 
 mod accumulate;
 mod candidates;
+mod centres;
+mod groups;
 mod near;
 mod neighbours;
 mod rounding;
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use ndarray::{Array2, Zip, s};
+use ndarray::{Array2, s};
 
 pub use candidates::Candidates;
 pub use neighbours::Neighbour;
 
+use crate::kernel::{Finished, Moments};
 use crate::linalg::{add_scaled, difference, first_where, row, row_mut};
 use crate::model::{check_size, contiguous};
-use crate::{Layout, Result, ensure};
+use crate::{Data, Layout, Result, ensure};
 
 /// Sums over rows, for each component, of γ = row weight × posterior.
 ///
@@ -25,7 +29,8 @@ use crate::{Layout, Result, ensure};
 pub struct Stats {
     layout: Layout,
     occupancy: Vec<f64>,
-    centres: Array2<f64>,
+    /// Shared with the model, for as long as they are its means.
+    centres: Arc<Array2<f64>>,
     first: Array2<f64>,
     second: Array2<f64>,
     pub totals: Totals,
@@ -63,27 +68,60 @@ impl Stats {
             "the statistics do not all have {k} components and {d} columns"
         );
         let [centres, first, second] = [centres, first, second].map(contiguous);
-        let faulty = [&centres, &first, &second]
-            .map(|array| first_where(array.view(), |v| !v.is_finite()).map(|(k, _)| k));
-        for (component, &count) in occupancy.iter().enumerate() {
+        let stats = Self { layout, occupancy, centres: Arc::new(centres), first, second, totals };
+        stats.check_values(&[stats.centres(), &stats.first, &stats.second])?;
+        Ok(stats)
+    }
+
+    /// The statistics of a pass over `data`.
+    fn of_pass(
+        layout: Layout,
+        centres: Arc<Array2<f64>>,
+        moments: Moments,
+        log_likelihood: f64,
+        data: Data,
+    ) -> Result<Self> {
+        let Finished { occupancy, first, second } = moments.finish();
+        let (weight, rows) = data.totals();
+        let totals = Totals { log_likelihood, weight, rows };
+        let stats = Self { layout, occupancy, centres, first, second, totals };
+        // Whatever spoils a centre or a first moment spoils the second moment too.
+        stats.check_values(&[&stats.second])?;
+        Ok(stats)
+    }
+
+    /// Checks the occupancies, the totals and some of the `arrays`.
+    fn check_values(&self, arrays: &[&Array2<f64>]) -> Result<()> {
+        let first_faulty =
+            |array: &&Array2<f64>| first_where(array.view(), |value| !value.is_finite());
+        let faulty = arrays.iter().filter_map(first_faulty).map(|(k, _)| k).min();
+        for (component, &count) in self.occupancy.iter().enumerate() {
             ensure!(
-                count.is_finite() && !faulty.contains(&Some(component)),
+                count.is_finite() && faulty != Some(component),
                 "the statistics of component {component} are not finite, or too large to represent"
             );
             ensure!(count >= 0.0, "component {component} has a negative occupancy, {count}");
         }
         ensure!(
-            totals.log_likelihood.is_finite() && totals.weight.is_finite(),
+            self.totals.log_likelihood.is_finite() && self.totals.weight.is_finite(),
             "the total log-likelihood is not finite, or too large to represent"
         );
-        Ok(Self { layout, occupancy, centres, first, second, totals })
+        Ok(())
     }
 
     /// The statistics of no rows.
     pub fn empty(layout: Layout, centres: Array2<f64>) -> Self {
         let (k, d) = centres.dim();
-        let (first, second) = (Array2::zeros((k, d)), Array2::zeros((k, layout.size(d))));
-        Self { layout, occupancy: vec![0.0; k], centres, first, second, totals: Totals::default() }
+        let first = Array2::zeros((k, d));
+        let second = Array2::zeros((k, layout.size(d)));
+        Self {
+            layout,
+            occupancy: vec![0.0; k],
+            centres: Arc::new(centres),
+            first,
+            second,
+            totals: Totals::default(),
+        }
     }
 
     pub fn layout(&self) -> Layout {
@@ -123,8 +161,10 @@ impl Stats {
 
     /// Σ γ (x − point) and Σ γ (x − point)(x − point)ᵀ of component `k`.
     pub fn moments_about(&self, k: usize, point: &[f64]) -> (Vec<f64>, Vec<f64>) {
-        let (shift, old) = (difference(row(&self.centres, k), point), row(&self.first, k));
-        let (mut first, mut second) = (old.to_vec(), row(&self.second, k).to_vec());
+        let shift = difference(row(&self.centres, k), point);
+        let old = row(&self.first, k);
+        let mut first = old.to_vec();
+        let mut second = row(&self.second, k).to_vec();
         if shift.iter().any(|&value| value != 0.0) {
             add_scaled(&mut first, self.occupancy[k], &shift);
             let both: Vec<f64> = old.iter().zip(&first).map(|(old, new)| old + new).collect();
@@ -136,7 +176,8 @@ impl Stats {
     /// The same statistics about other centres.
     pub fn recentred(&self, centres: Array2<f64>) -> Result<Self> {
         self.check_shape(self.layout, centres.dim())?;
-        let (mut moved, centres) = (self.clone(), contiguous(centres));
+        let centres = contiguous(centres);
+        let mut moved = self.clone();
         for k in 0..self.occupancy.len() {
             let (first, second) = self.moments_about(k, row(&centres, k));
             row_mut(&mut moved.first, k).copy_from_slice(&first);
@@ -157,10 +198,12 @@ impl Stats {
         for (own, &count) in other.occupancy.iter().enumerate().filter(|(_, count)| **count != 0.0)
         {
             let k = start + own;
-            if self.occupancy[k] == 0.0 {
-                self.centres.row_mut(k).assign(&other.centres.row(own));
-            }
-            if row(&self.centres, k) == row(&other.centres, own) {
+            let same_centre = row(&self.centres, k) == row(&other.centres, own);
+            if same_centre || self.occupancy[k] == 0.0 {
+                if !same_centre {
+                    row_mut(Arc::make_mut(&mut self.centres), k)
+                        .copy_from_slice(row(&other.centres, own));
+                }
                 add_scaled(row_mut(&mut self.first, k), 1.0, row(&other.first, own));
                 add_scaled(row_mut(&mut self.second, k), 1.0, row(&other.second, own));
             } else {
@@ -177,20 +220,21 @@ impl Stats {
 
     /// The statistics of some components alone. Of the totals, only the weight is known.
     pub fn part(&self, span: Range<usize>) -> Self {
-        let [centres, first, second] = [&self.centres, &self.first, &self.second]
+        let [centres, first, second] = [self.centres(), &self.first, &self.second]
             .map(|all| all.slice(s![span.clone(), ..]).to_owned());
         let occupancy = self.occupancy[span].to_vec();
         let totals = Totals { weight: occupancy.iter().sum(), ..Totals::default() };
-        Self { layout: self.layout, occupancy, centres, first, second, totals }
+        Self { layout: self.layout, occupancy, centres: Arc::new(centres), first, second, totals }
     }
 
     /// Multiplies the weight of every row by `factor`.
     pub fn scale(&mut self, factor: f64) -> Result<()> {
         ensure!((0.0..f64::INFINITY).contains(&factor), "cannot scale statistics by {factor}");
-        self.occupancy.iter_mut().for_each(|count| *count *= factor);
-        for moments in [&mut self.first, &mut self.second] {
-            Zip::from(moments).for_each(|value| *value *= factor);
+        for count in &mut self.occupancy {
+            *count *= factor;
         }
+        self.first *= factor;
+        self.second *= factor;
         self.totals.log_likelihood *= factor;
         self.totals.weight *= factor;
         Ok(())

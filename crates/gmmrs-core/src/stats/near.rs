@@ -5,26 +5,26 @@
 
 use std::ops::Range;
 
-use ndarray::Array2;
-
-use super::accumulate::adding_cycles;
-use super::candidates::{Candidates, Groups, TYPICAL_SHORTLIST, table_for};
+use super::candidates::{Candidates, TYPICAL_SHORTLIST};
+use super::centres::Centres;
+use super::groups::Groups;
 use super::neighbours::{Flow, Graph};
-use super::{Stats, Totals, rounding};
+use super::{Stats, rounding};
+use crate::base::pieces::{chunk_rows, even_size};
 use crate::base::subset::Subset;
-use crate::kernel::accumulator::Accumulator;
-use crate::kernel::moments::Moments;
-use crate::kernel::precision::Precision;
-use crate::kernel::scorer::Scorer;
-use crate::kernel::sparse_sums::Share;
-use crate::kernel::{chunk_rows, even_size, list_lanes, softmax};
-use crate::simd::{Buffer, STRIP, zeros};
-use crate::{Data, Error, Gmm, Real, Result, Rows, parallel, unless_invalid, vectorised};
+use crate::kernel::{Accumulator, Moments, Scorer, tuning};
+use crate::simd::STRIP;
+use crate::{Data, Error, Gmm, Real, Result, Rows, parallel, unless_invalid};
 
 /// A component this many nats behind a row's best gets no share of it.
 const DEPTH: f64 = 7.0;
 /// Rows of a group that are summed at once.
 const BLOCK_ROWS: usize = 8 * STRIP;
+/// Fewer rows would spend too long on merging their sums, and more would take those out of the cache.
+const LEAST_CHUNK_ROWS: usize = 2 * BLOCK_ROWS;
+const MOST_CHUNK_ROWS: usize = 4 * BLOCK_ROWS;
+/// Components that typically get a share of a row, for planning the work.
+const TYPICAL_SHARES: f64 = 4.0;
 
 impl Gmm {
     /// The statistics of the rows, each shared among its candidates only, which it then renews.
@@ -57,10 +57,10 @@ impl Gmm {
             *label = u32::try_from(pin).unwrap_or(*label);
         }
         let everyone = (0..data.rows.count()).into();
-        let groups = Groups::new(&candidates.labels, everyone, self.n_components());
+        let groups = Groups::new(&candidates.labels, everyone, &candidates.graph.tour());
         let pass = Pass { model: self, data, graph: &candidates.graph, groups: &groups };
-        let model_allows = matches!(self.gaussians().precision, Precision::Single { .. });
-        if model_allows && (matches!(data.rows, Rows::F32(_)) || rounding::may_round_rows(self)) {
+        let rows_allow = matches!(data.rows, Rows::F32(_)) || rounding::may_round_rows(self);
+        if rows_allow && self.gaussians().allows_single() {
             if rounding::may_sum_in_single(self, data, rounding::ROUGH)
                 && let Some(outcome) = unless_invalid(pass.run::<f32, f32>())?
                 && rounding::kept_their_digits(&outcome.stats, rounding::ROUGH)?
@@ -91,8 +91,6 @@ struct Pass<'a> {
 
 /// What a chunk of grouped rows gives. Its size follows the components that they touch, and not K.
 struct Partial {
-    /// The component that each entry of `moments` belongs to.
-    touched: Vec<u32>,
     moments: Moments,
     log_likelihood: f64,
     labels: Vec<u32>,
@@ -105,11 +103,11 @@ impl Pass<'_> {
         let layout = self.model.layout();
         let (k, d) = self.model.means().dim();
         let count = self.data.rows.count();
-        let (weight, rows) = self.data.totals();
-        let centres = self.model.means().mapv(|centre| A::of(centre).wide());
-        let cycles_per_row = TYPICAL_SHORTLIST.min(k as f64) * self.model.gaussians().cycles::<T>()
-            + 4.0 * adding_cycles(layout, d);
-        let chunk = chunk_rows(count, cycles_per_row, 0).clamp(2 * BLOCK_ROWS, 4 * BLOCK_ROWS);
+        let (total_weight, _) = self.data.totals();
+        let centres = Centres::<A>::near(&self.model.gaussians().means);
+        let scoring = TYPICAL_SHORTLIST.min(k as f64) * self.model.gaussians().cycles::<T>();
+        let cycles_per_row = scoring + TYPICAL_SHARES * tuning::adding_cycles(layout, d);
+        let chunk = chunk_rows(count, cycles_per_row, 0).clamp(LEAST_CHUNK_ROWS, MOST_CHUNK_ROWS);
 
         let mut moments = Moments::zeros(layout, k, d);
         let mut log_likelihood = 0.0;
@@ -119,10 +117,10 @@ impl Pass<'_> {
         parallel::in_order(
             count.div_ceil(chunk),
             (cycles_per_row * count as f64) as usize,
-            || Worker::<T, A>::new(self, &centres, weight),
+            || Worker::<T, A>::new(self, centres.values(), total_weight),
             |worker, index| worker.sum_chunk(index * chunk..count.min((index + 1) * chunk)),
             |partial| {
-                moments.add(&partial.moments, Subset::Listed(&partial.touched));
+                moments.add(&partial.moments);
                 log_likelihood += partial.log_likelihood;
                 for (&label, &row) in partial.labels.iter().zip(&mut grouped_rows) {
                     labels[row as usize] = label;
@@ -130,14 +128,13 @@ impl Pass<'_> {
                 flows.extend(partial.flows);
             },
         )?;
-        let (occupancy, first, second) = moments.finish();
-        let totals = Totals { log_likelihood, weight, rows };
-        let stats = Stats::new(layout, occupancy, [centres, first, second], totals)?;
+        let stats =
+            Stats::of_pass(layout, centres.into_wide(), moments, log_likelihood, self.data)?;
         Ok(Outcome { stats, labels, flows })
     }
 }
 
-/// One thread's scratch space.
+/// One thread's scratch space, and what it has found so far in its chunk.
 struct Worker<'a, T, A> {
     pass: Pass<'a>,
     /// Flows are shares of this, which keeps them within float32.
@@ -145,16 +142,13 @@ struct Worker<'a, T, A> {
     scorer: Scorer<'a, T>,
     accumulator: Accumulator<'a, A>,
     shortlist: Vec<u32>,
-    table: Buffer<T>,
-    kept: Vec<u64>,
-    /// For each component on the shortlist, the rows of the block that it has a share of.
-    shares: Vec<Vec<Share<A>>>,
-    /// Where each component is in the chunk's moments, if it is there yet.
-    places: Vec<Option<u32>>,
+    moments: Moments,
+    labels: Vec<u32>,
+    flows: Vec<Flow>,
 }
 
 impl<'a, T: Real, A: Real> Worker<'a, T, A> {
-    fn new(pass: Pass<'a>, centres: &'a Array2<f64>, total_weight: f64) -> Self {
+    fn new(pass: Pass<'a>, centres: &'a [A], total_weight: f64) -> Self {
         let Pass { model, data, .. } = pass;
         Self {
             pass,
@@ -162,101 +156,57 @@ impl<'a, T: Real, A: Real> Worker<'a, T, A> {
             scorer: Scorer::new(model.gaussians(), data.rows),
             accumulator: Accumulator::new(data.rows, model.layout(), centres),
             shortlist: Vec::new(),
-            table: zeros(0),
-            kept: Vec::new(),
-            shares: Vec::new(),
-            places: vec![None; model.n_components()],
+            moments: Moments::sparse(model.layout(), model.n_components(), model.n_features()),
+            labels: Vec::new(),
+            flows: Vec::new(),
         }
     }
 
     fn sum_chunk(&mut self, positions: Range<usize>) -> Result<Partial> {
-        let Pass { model, graph, groups, .. } = self.pass;
-        let mut partial = Partial {
-            touched: Vec::new(),
-            moments: Moments::zeros(model.layout(), 0, model.n_features()),
-            log_likelihood: 0.0,
-            labels: Vec::with_capacity(positions.len()),
-            flows: Vec::new(),
-        };
-        for (label, members) in groups.within(positions) {
+        self.labels.reserve(positions.len());
+        let mut log_likelihood = 0.0;
+        for (label, members) in self.pass.groups.within(positions) {
             let size = even_size(members.len(), BLOCK_ROWS).next_multiple_of(STRIP);
             for block in members.chunks(size) {
-                // Each block of a large group tries strangers of its own.
-                graph.shortlist(label, block[0] as usize, &mut self.shortlist);
-                self.kept.resize(self.shortlist.len(), 0);
-                self.shares.resize_with(self.shares.len().max(self.shortlist.len()), Vec::new);
-                for (index, strip) in block.chunks(STRIP).enumerate() {
-                    self.share_strip(strip, index * STRIP, &mut partial)?;
-                }
-                self.sum_block(label, block, &mut partial);
+                log_likelihood += self.sum_block(label, block)?;
             }
         }
-        for &component in &partial.touched {
-            self.places[component as usize] = None;
-        }
-        Ok(partial)
+        Ok(Partial {
+            moments: self.moments.take(),
+            log_likelihood,
+            labels: std::mem::take(&mut self.labels),
+            flows: std::mem::take(&mut self.flows),
+        })
     }
 
-    /// Labels a strip of rows, which starts at `first_row` of its block, and lists their shares.
-    fn share_strip(&mut self, rows: &[u32], first_row: usize, partial: &mut Partial) -> Result<()> {
-        let table = table_for(&self.shortlist, &mut self.table);
-        let mut top = self.scorer.score_among(Subset::Listed(rows), &self.shortlist, table)?;
+    /// Sums and labels anew some rows of one label, and returns their part of the bound.
+    fn sum_block(&mut self, label: usize, block: &'a [u32]) -> Result<f64> {
         let data = self.pass.data;
-        if data.labels().is_some() {
-            // A pinned row is in its own component's group, which heads the shortlist.
-            softmax::pin(
-                table,
-                rows.iter().map(|&row| data.label(row as usize).and(Some(0))),
-                &mut top,
-            );
+        // Each block of a large group tries strangers of its own.
+        self.pass.graph.shortlist(label, block[0] as usize, &mut self.shortlist);
+        self.accumulator.start_block(Subset::Listed(block), self.shortlist.len());
+        let mut log_likelihood = 0.0;
+        for (index, strip) in block.chunks(STRIP).enumerate() {
+            let table = self.scorer.table_among(strip, &self.shortlist)?;
+            if data.labels().is_some() {
+                // A pinned row is in its own component's group, which heads the shortlist.
+                table.pin(strip.iter().map(|&row| data.label(row as usize).and(Some(0))));
+            }
+            self.labels.extend(table.best_slots().map(|slot| self.shortlist[slot as usize]));
+            log_likelihood += self.accumulator.add(data, index * STRIP, table.normalise(-DEPTH));
         }
-        let best = softmax::position(table, &top, rows.len());
-        let sums = softmax::exponentiate(table, &top, rows.len(), -DEPTH, &mut self.kept);
-        let scores = softmax::log_total(&top, &sums);
-        vectorised!(_ => {
-            let label_of = |slot: &T| self.shortlist[slot.wide() as u32 as usize];
-            partial.labels.extend(best[..rows.len()].iter().map(label_of));
-            let mut weights = [1.0; STRIP];
-            if let Some(all) = data.weights() {
-                for (weight, &row) in weights.iter_mut().zip(rows) {
-                    *weight = all[row as usize];
-                }
-            }
-            let term = |lane: usize| weights[lane] * scores[lane].wide();
-            partial.log_likelihood += crate::linalg::sum(rows.len(), term);
-            let mut scales = [A::zero(); STRIP];
-            for lane in 0..STRIP {
-                scales[lane] = A::of(weights[lane]) / A::of(sums[lane].wide());
-            }
-            for ((values, &kept), shares) in table.iter().zip(&self.kept).zip(&mut self.shares) {
-                list_lanes(kept, shares, |lane| Share {
-                    row: (first_row + lane) as u32,
-                    gamma: A::of(values[lane].wide()) * scales[lane],
+        let occupancy =
+            self.accumulator.finish_block(Subset::Listed(&self.shortlist), &mut self.moments);
+        for (&to, &mass) in self.shortlist.iter().zip(occupancy) {
+            if mass > 0.0 {
+                self.flows.push(Flow {
+                    from: label as u32,
+                    to,
+                    mass: (mass / self.total_weight) as f32,
                 });
             }
-        });
-        Ok(())
-    }
-
-    /// Moves the listed shares of a block of rows, all of one label, into the chunk's sums.
-    fn sum_block(&mut self, label: usize, block: &'a [u32], partial: &mut Partial) {
-        self.accumulator.start_block(Subset::Listed(block));
-        for (&component, shares) in self.shortlist.iter().zip(&mut self.shares) {
-            if shares.is_empty() {
-                continue;
-            }
-            let place = *self.places[component as usize].get_or_insert_with(|| {
-                partial.touched.push(component);
-                partial.moments.push() as u32
-            });
-            let sums = partial.moments.component(place as usize);
-            let occupancy = self.accumulator.add_shares(sums, component as usize, shares);
-            shares.clear();
-            if occupancy > 0.0 {
-                let mass = (occupancy / self.total_weight) as f32;
-                partial.flows.push(Flow { from: label as u32, to: component, mass });
-            }
         }
+        Ok(log_likelihood)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use rand::RngExt;
 
-use crate::kernel::cut;
+use crate::base::pieces::cut;
 use crate::{Layout, Random, Result, parallel, random_stream};
 
 /// The most neighbours that a component keeps. A few broad components need far more than the rest.
@@ -12,6 +12,8 @@ const FEWEST_STRANGERS: usize = 4;
 const KEPT_PER_STRANGER: usize = 6;
 /// The share of an overlap that is remembered for one more pass.
 const MEMORY: f32 = 0.3;
+/// A tour follows only so many of a component's closest neighbours.
+const TOURED: usize = 4;
 /// Components that one thread renews at a time.
 const BATCH: usize = 64;
 
@@ -86,6 +88,22 @@ impl Graph {
                 shortlist.push(stranger);
             }
         }
+    }
+
+    /// Every component once, with close ones near each other, so that the groups of a chunk use the
+    /// same parameters and sums while those are in the cache.
+    pub fn tour(&self) -> Vec<u32> {
+        let mut tour = Vec::with_capacity(self.components());
+        let mut is_listed = vec![false; self.components()];
+        let mut pending: Vec<u32> = (0..self.components() as u32).rev().collect();
+        while let Some(k) = pending.pop() {
+            if !std::mem::replace(&mut is_listed[k as usize], true) {
+                tour.push(k);
+                let closest = self.lists[k as usize].iter().take(TOURED).rev();
+                pending.extend(closest.map(|neighbour| neighbour.component));
+            }
+        }
+        tour
     }
 
     /// A random neighbour of `k`, more often a close one.

@@ -36,23 +36,26 @@ pub fn may_sum_in_single(model: &Gmm, data: Data, least_left: f64) -> bool {
 
 /// Whether they did, for each component with rows enough to estimate a covariance.
 pub fn kept_their_digits(stats: &Stats, least_left: f64) -> Result<bool> {
-    let (layout, (count, d)) = (stats.layout, stats.centres.dim());
+    let layout = stats.layout;
+    let (count, d) = stats.centres.dim();
     let rows_needed = if layout == Layout::Full { 4 * d } else { 4 };
     let enough = rows_needed as f64 * stats.totals.weight / stats.totals.rows as f64;
     let kept = |k: usize| {
-        let (occupancy, first, second) =
-            (stats.occupancy[k], row(&stats.first, k), row(&stats.second, k));
+        let occupancy = stats.occupancy[k];
+        let first = row(&stats.first, k);
+        let second = row(&stats.second, k);
         if occupancy < enough {
             return true;
         }
         if layout == Layout::Diagonal {
+            let (first, second) = (&first[..d], &second[..d]);
             let lost = |j: usize| first[j] * first[j] > (1.0 - least_left) * occupancy * second[j];
-            return sum(d, |j| f64::from(lost(j))) == 0.0;
+            return !(0..d).fold(false, |any, j| any | lost(j));
         }
         let mut spare = second.to_vec();
-        layout
-            .variances_mut(&mut spare, d)
-            .for_each(|v| *v = (*v * (1.0 - least_left)).max(f64::MIN_POSITIVE));
+        for square in layout.variances_mut(&mut spare, d) {
+            *square = (*square * (1.0 - least_left)).max(f64::MIN_POSITIVE);
+        }
         layout.add_outer(&mut spare, -occupancy.recip(), first, first);
         layout.cholesky(&spare, d).is_some()
     };

@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use super::AmDiagGmm;
-use crate::kernel::scorer::Scorer;
-use crate::kernel::transpose::store_rows;
-use crate::kernel::{cut, softmax};
-use crate::simd::{STRIP, zeros};
+use crate::base::pieces::cut;
+use crate::kernel::Scorer;
+use crate::simd::transpose::store_rows;
+use crate::simd::{STRIP, first_not_finite, softmax};
 use crate::{Gmm, Real, Result, Rows, in_precision, parallel, vectorised};
 
 /// Gaussians scored together: enough to pay for transposing a strip, and their scores and
@@ -73,11 +73,9 @@ impl AmDiagGmm {
         let own_pdfs = group.pdfs.len();
         let first_gaussian = self.span(group.pdfs.start).start;
         let mut scorer = Scorer::<T>::new(group.pooled.gaussians(), rows);
-        let mut table = zeros::<T>(group.pooled.n_components() * STRIP);
-        let table = table.as_chunks_mut().0;
         let mut by_row = vec![O::zero(); own_pdfs * STRIP];
         for (strip, out) in cut(range, STRIP).zip(out.chunks_mut(STRIP * width)) {
-            scorer.score_strip(strip.clone(), None, table)?;
+            let table = scorer.table(strip.clone())?.values();
             // Each total overwrites a score that has been used.
             for (slot, pdf) in group.pdfs.clone().enumerate() {
                 let span = self.span(pdf);
@@ -86,7 +84,7 @@ impl AmDiagGmm {
             }
             let by_row = &mut by_row[..own_pdfs * strip.len()];
             store_rows(&table[..own_pdfs], by_row);
-            if let Some(place) = first_not_finite(by_row) {
+            if let Some(place) = vectorised!(_ => first_not_finite(by_row)) {
                 return Err(rows.blame(strip.start + place / own_pdfs, O::NAME));
             }
             for (out, scores) in out.chunks_exact_mut(width).zip(by_row.chunks_exact(own_pdfs)) {
@@ -104,12 +102,4 @@ fn log_sum_exp<T: Real>(scores: &[[T; STRIP]], rows: usize) -> [T; STRIP] {
     }
     let top = softmax::maximum(scores, rows);
     softmax::log_total(&top, &softmax::sum_exp(scores, &top, rows))
-}
-
-fn first_not_finite<T: Real>(scores: &[T]) -> Option<usize> {
-    // A fold without an early exit vectorises, and nearly always spares the search.
-    if vectorised!(_ => scores.iter().fold(true, |all, score| all & score.is_finite())) {
-        return None;
-    }
-    scores.iter().position(|score| !score.is_finite())
 }

@@ -11,9 +11,9 @@ use fearless_simd_macros::simd;
 use super::Verifier;
 use super::terms::{FrameTerms, stride};
 
-use crate::kernel::pairs::ByComponent;
-use crate::kernel::{cut, even_size, softmax};
-use crate::simd::{Buffer, Lanes, STRIP, lanes, load, splat, store, with_constant, zeros};
+use crate::base::pairs::ByComponent;
+use crate::base::pieces::{cut, even_size};
+use crate::simd::{Buffer, Lanes, STRIP, lanes, load, softmax, splat, store, with_constant, zeros};
 use crate::speech::Utterances;
 use crate::{Gmm, Real, Result, parallel, vectorised};
 

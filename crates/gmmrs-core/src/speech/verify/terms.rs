@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::Verifier;
-use crate::kernel::pairs::Pair;
-use crate::kernel::softmax::normalise_lists;
+use crate::base::pairs::Pair;
 use crate::linalg::{row, sum};
+use crate::simd::softmax::log_sum_exp;
 use crate::simd::{Buffer, padded, zeros};
 use crate::speech::utterances::on_range;
 use crate::{Gmm, Layout, Real, Result, Rows, Selection, ensure, vectorised, with_rows};
@@ -119,9 +119,7 @@ impl<T: Real> FrameTerms<T> {
     }
 
     fn set_log_posteriors(&mut self, ubm: &Gmm, scores: &[f64], top: usize) {
-        let ends: Vec<usize> = (top..=scores.len()).step_by(top).collect();
-        let mut totals = vec![0.0; ends.len()];
-        normalise_lists(&mut scores.to_vec(), &ends, &mut totals);
+        let totals: Vec<f64> = scores.chunks(top).map(log_sum_exp).collect();
         // A weight of zero must not bring an infinity into the sums.
         let (least, last) = (T::min_value().wide() / 4.0, ubm.n_features() + 1);
         let entries = self.pairs.iter().zip(self.values.chunks_exact_mut(stride::<T>(ubm)));

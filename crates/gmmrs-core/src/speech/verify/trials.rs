@@ -7,10 +7,9 @@ use fearless_simd_macros::simd;
 
 use super::terms::{FrameTerms, stride};
 use super::{Trial, Verifier, in_groups};
-use crate::kernel::pairs::sum_each;
-use crate::kernel::{cut, softmax};
+use crate::base::pieces::cut;
 use crate::linalg::{add_scaled, sum};
-use crate::simd::{Buffer, Lanes, STRIP, lanes, load, splat, store, zeros};
+use crate::simd::{Buffer, Lanes, STRIP, lanes, load, softmax, splat, store, sum_each, zeros};
 use crate::speech::Utterances;
 use crate::{Real, Result, Rows, parallel, vectorised};
 

@@ -4,9 +4,9 @@ use std::sync::Mutex;
 
 use ndarray::Array2;
 
-use crate::kernel::cut;
+use crate::base::pieces::cut;
+use crate::base::stage::Stage;
 use crate::kernel::nearest::{MARGIN, nearest_two, squared_distance};
-use crate::kernel::transpose::Stage;
 use crate::linalg::{add_scaled, stack};
 use crate::simd::{STRIP, padded, zeros};
 use crate::{Result, ensure, parallel, vectorised};

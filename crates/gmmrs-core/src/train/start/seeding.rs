@@ -2,8 +2,8 @@
 
 use rand::RngExt;
 
-use crate::kernel::diagonal::score_spherical;
-use crate::kernel::{chunk_rows, cut};
+use crate::base::pieces::{chunk_rows, cut};
+use crate::kernel::nearest::score_spherical;
 use crate::linalg::sum;
 use crate::simd::{Buffer, Lanes, STRIP, zeros};
 use crate::{Data, Random, Result, parallel, vectorised};

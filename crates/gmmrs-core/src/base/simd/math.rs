@@ -4,7 +4,8 @@ use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
 use fearless_simd::prelude::*;
 
-use crate::simd::{Real, Vector, splat};
+use super::real::Real;
+use super::vectors::{Vector, splat};
 
 /// A float whose last place is worth 1, so adding it leaves an integer in the low bits.
 #[inline(always)]
@@ -15,8 +16,11 @@ fn integer_shifter<T: Real, S: Simd>(simd: S) -> Vector<T, S> {
 /// e^x for x ≤ 0, as 2ⁿ · 2^r with |r| ≤ ½. Arguments below `T::EXP_FLOOR` are raised to it.
 #[inline(always)]
 pub fn exp<T: Real, S: Simd, const N: usize>(simd: S, x: [Vector<T, S>; N]) -> [Vector<T, S>; N] {
-    let (log2_e, shifter) = (splat(simd, T::of(LOG2_E)), integer_shifter::<T, S>(simd));
-    let (mut shifted, mut r, mut series) = (x, x, [splat(simd, T::of(T::EXP2_SERIES[0])); N]);
+    let log2_e = splat(simd, T::of(LOG2_E));
+    let shifter = integer_shifter::<T, S>(simd);
+    let mut shifted = x;
+    let mut r = x;
+    let mut series = [splat(simd, T::of(T::EXP2_SERIES[0])); N];
     for v in 0..N {
         let x = x[v].max(T::of(T::EXP_FLOOR));
         shifted[v] = x.mul_add(log2_e, shifter);

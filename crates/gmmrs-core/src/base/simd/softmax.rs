@@ -1,10 +1,11 @@
 //! From scores to best components, log-likelihoods and posteriors.
 
 use fearless_simd::prelude::*;
-use fearless_simd_macros::simd;
 
+use super::bits::lanes_in_use;
 use super::math::{exp, ln};
-use crate::simd::{Lanes, Real, STRIP, Vector, lanes, load, splat, store};
+use super::real::Real;
+use super::vectors::{Lanes, STRIP, VECTORS, Vector, lanes, load, load_first, splat, store};
 use crate::vectorised;
 
 /// Runs `$body` for each group of `$N` vectors that holds some of `$rows` rows. A few rows need
@@ -16,7 +17,7 @@ macro_rules! for_vector_groups {
             let $first = 0;
             $body
         } else {
-            const $N: usize = 4;
+            const $N: usize = VECTORS;
             for group in 0..$rows.min(STRIP).div_ceil($N * $len) {
                 let $first = group * $N;
                 $body
@@ -94,12 +95,13 @@ fn relative<T: Real, S: Simd, const N: usize>(
     first: usize,
     cutoff: f64,
 ) -> Option<[Vector<T, S>; N]> {
-    let (mut gaps, mut best) = ([splat(simd, T::zero()); N], splat(simd, T::neg_infinity()));
+    let mut gaps = [splat(simd, T::zero()); N];
+    let mut best = splat(simd, T::neg_infinity());
     for v in 0..N {
         gaps[v] = load(simd, scores, first + v) - load(simd, top, first + v);
         best = if v == 0 { gaps[v] } else { gaps[v].max(best) };
     }
-    (!best.simd_lt(T::of(cutoff)).all_true()).then_some(gaps)
+    if best.simd_lt(T::of(cutoff)).all_true() { None } else { Some(gaps) }
 }
 
 /// Σ_k exp(score − top) in each lane.
@@ -132,17 +134,20 @@ pub fn exponentiate<T: Real>(
     kept: &mut [u64],
 ) -> Lanes<T> {
     let mut total = [T::one(); STRIP];
-    let in_use = u64::MAX >> (STRIP - rows);
+    let in_use = lanes_in_use(rows);
     kept.fill(0);
     vectorised!(simd => for_vector_groups!(lanes::<T, _>(simd), rows, first, N => {
         let zero = splat(simd, T::zero());
         let mut sums = [zero; N];
         for (scores, kept) in table.iter_mut().zip(kept.iter_mut()) {
             let Some(gaps) = relative::<T, _, N>(simd, scores, top, first, cutoff) else {
-                (first..first + N).for_each(|v| store(zero, scores, v));
+                for v in first..first + N {
+                    store(zero, scores, v);
+                }
                 continue;
             };
-            let (values, mut bits) = (exp::<T, _, N>(simd, gaps), 0);
+            let values = exp::<T, _, N>(simd, gaps);
+            let mut bits = 0;
             for v in 0..N {
                 let keep = gaps[v].simd_ge(T::of(cutoff));
                 let value = keep.select(values[v], zero);
@@ -192,71 +197,80 @@ pub fn distances<T: Real>(table: &mut [Lanes<T>], rows: usize) {
     });
 }
 
-/// ln Σ exp(score) of one list, which it overwrites.
-pub fn log_sum_exp<T: Real>(scores: &mut [T]) -> T {
+/// The largest of the first `count` values of a slice, which may run on.
+#[inline(always)]
+pub fn list_maximum<T: Real, S: Simd>(simd: S, values: &[T], count: usize) -> T {
+    let mut best = splat(simd, T::neg_infinity());
+    for start in (0..count).step_by(lanes::<T, S>(simd)) {
+        best = load_first(simd, &values[start..], count - start, T::neg_infinity()).max(best);
+    }
+    best.reduce_max()
+}
+
+/// Σ exp(value − top) over the first `count` values, without those more than −`cutoff` below `top`.
+///
+/// `emit` gets each vector of exponentials, with its position.
+#[inline(always)]
+pub fn list_sum_exp<T: Real, S: Simd>(
+    simd: S,
+    (values, count): (&[T], usize),
+    top: T,
+    cutoff: f64,
+    mut emit: impl FnMut(usize, Vector<T, S>),
+) -> T {
+    let zero = splat(simd, T::zero());
+    let mut sums = zero;
+    for start in (0..count).step_by(lanes::<T, S>(simd)) {
+        let gaps = load_first(simd, &values[start..], count - start, T::neg_infinity()) - top;
+        let [exponentials] = exp::<T, S, 1>(simd, [gaps]);
+        let kept = gaps.simd_ge(T::of(cutoff)).select(exponentials, zero);
+        sums += kept;
+        emit(start, kept);
+    }
+    sums.reduce_sum()
+}
+
+/// ln Σ exp(score) of one list. It is not finite if no score is.
+pub fn log_sum_exp<T: Real>(scores: &[T]) -> T {
     vectorised!(simd => {
-        let top = subtract_maximum(simd, scores);
-        exp_in_place(simd, scores);
-        top + sum(simd, scores).ln()
+        let top = list_maximum(simd, scores, scores.len());
+        top + list_sum_exp(simd, (scores, scores.len()), top, T::EXP_FLOOR, |_, _| ()).ln()
     })
 }
 
-/// Turns lists of scores into posteriors in place, and gives each list's log-sum-exp.
-///
-/// List i is `scores[ends[i − 1]..ends[i]]`.
-pub fn normalise_lists<T: Real>(scores: &mut [T], ends: &[usize], totals: &mut [T]) {
-    let lists = || std::iter::once(&0).chain(ends).zip(ends).map(|(&start, &end)| start..end);
-    vectorised!(simd => {
-        for (list, total) in lists().zip(totals.iter_mut()) {
-            *total = subtract_maximum(simd, &mut scores[list]);
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check_exp_and_ln<T: Real>() {
+        let zeros = [T::zero(); STRIP];
+        let close = |found: T, exact: f64| {
+            (found.wide() - exact).abs() <= 4.0 * T::epsilon().wide() * (1.0 + exact.abs())
+        };
+        for step in [1e-4, 0.013, 1.3] {
+            let x: Lanes<T> = std::array::from_fn(|lane| T::of(-step * lane as f64));
+            let values = exponentiate(&mut [x], &zeros, STRIP, T::EXP_FLOOR, &mut [0]);
+            let sums = values.map(T::recip);
+            let logarithms = log_total(&zeros, &sums);
+            for lane in 0..STRIP {
+                assert!(close(values[lane], x[lane].wide().exp()));
+                assert!(close(logarithms[lane], sums[lane].wide().ln()));
+            }
         }
-        // One pass over all the lists fills the vectors even when each list is short.
-        exp_in_place(simd, scores);
-        for (list, total) in lists().zip(totals.iter_mut()) {
-            let sum = sum(simd, &scores[list.clone()]);
-            let scale = sum.recip();
-            scores[list].iter_mut().for_each(|value| *value *= scale);
-            *total += sum.ln();
+    }
+
+    #[test]
+    fn exp_and_ln_are_accurate_to_a_few_places() {
+        check_exp_and_ln::<f32>();
+        check_exp_and_ln::<f64>();
+    }
+
+    #[test]
+    fn a_list_of_any_length_has_its_log_sum() {
+        for count in 1..40 {
+            let scores: Vec<f64> = (0..count).map(|i| 800.0 + (i * 7 % 5) as f64).collect();
+            let exact = 800.0 + scores.iter().map(|score| (score - 800.0).exp()).sum::<f64>().ln();
+            assert!((log_sum_exp(&scores) - exact).abs() < 1e-12);
         }
-    });
-}
-
-#[inline(always)]
-fn subtract_maximum<T: Real, S: Simd>(simd: S, list: &mut [T]) -> T {
-    let len = lanes::<T, S>(simd);
-    let mut best = splat(simd, T::neg_infinity());
-    for v in 0..list.len() / len {
-        best = load(simd, list, v).max(best);
-    }
-    let rest = list.chunks_exact(len).remainder();
-    let top = rest.iter().fold(best.reduce_max(), |top, &s| if s > top { s } else { top });
-    list.iter_mut().for_each(|score| *score -= top);
-    top
-}
-
-#[inline(always)]
-fn sum<T: Real, S: Simd>(simd: S, list: &[T]) -> T {
-    let len = lanes::<T, S>(simd);
-    let mut sums = splat(simd, T::zero());
-    for v in 0..list.len() / len {
-        sums += load(simd, list, v);
-    }
-    list.chunks_exact(len).remainder().iter().fold(sums.reduce_sum(), |sum, &value| sum + value)
-}
-
-#[simd]
-fn exp_in_place<T: Real, S: Simd>(simd: S, values: &mut [T]) {
-    let zero = splat(simd, T::zero());
-    let mut chunks = values.chunks_exact_mut(lanes::<T, S>(simd));
-    for chunk in &mut chunks {
-        let x = load(simd, chunk, 0);
-        store(x.simd_ge(T::of(T::EXP_FLOOR)).select(exp::<T, S, 1>(simd, [x])[0], zero), chunk, 0);
-    }
-    let rest = chunks.into_remainder();
-    if !rest.is_empty() {
-        let mut whole = zero;
-        whole.as_mut_slice()[..rest.len()].copy_from_slice(rest);
-        exp_in_place(simd, whole.as_mut_slice());
-        rest.copy_from_slice(&whole.as_slice()[..rest.len()]);
     }
 }

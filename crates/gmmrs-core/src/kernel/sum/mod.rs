@@ -1,0 +1,11 @@
+//! Summing: each thread's [`Accumulator`] adds blocks of rows to [`Moments`].
+
+mod accumulator;
+mod listed;
+mod moments;
+mod strips;
+#[cfg(test)]
+mod tests;
+
+pub use accumulator::{Accumulator, Summing};
+pub use moments::{Finished, Moments};
