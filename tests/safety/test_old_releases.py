@@ -89,6 +89,16 @@ def test_a_version_1_history_gets_its_names(tmp_path, monkeypatch):
     assert native.decode_record((tmp_path / "new").read_bytes())[1].fields["history"]["moves"] == 5
 
 
+def test_a_version_2_history_opens_whole():
+    path = FIXTURES / "version-2" / "history.gmm"
+    stored = native.decode_record(path.read_bytes())[1].fields["history"]
+    history = gmmrs.load(path).history
+    again = native.decode_record(encode(gmmrs.load(path)))[1].fields["history"]
+    assert stored.pop("repairs").items() <= again["repairs"].items()
+    assert stored.items() <= again.items()
+    assert [each.n_components for each in history.candidates] == list(history.bic) == [1, 2, 3]
+
+
 def test_old_settings_open_whole():
     rule = old("UpdateRule")
     assert (rule.update, rule.variance_floor, rule.prior.relevance) == ("mv", (0.1, 0.2), 4)

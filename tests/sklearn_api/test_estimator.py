@@ -206,6 +206,14 @@ def test_conversions_keep_the_scores(kind):
         assert_allclose(getattr(back, name), getattr(theirs, name), rtol=1e-9, atol=1e-12)
 
 
+@pytest.mark.parametrize(("structure", "kind"), [("VEI", "diag"), ("EEV", "full"), ("EEE", "tied")])
+def test_any_structure_becomes_one_of_scikit_learns(structure, kind):
+    gmm = random_gmm(0, 3, 4, "full").with_structure(structure)
+    estimator = GaussianMixture.from_native(gmm)
+    assert estimator.covariance_type == kind
+    assert_allclose(estimator.score_samples(rows()), gmm.log_likelihood(rows()))
+
+
 def test_only_fitted_mixtures_convert():
     for unfitted in (mixture.GaussianMixture(), GaussianMixture()):
         with pytest.raises(NotFittedError):

@@ -43,18 +43,18 @@ class Adapter(OnnxExport, BaseMixture):  # type: ignore[misc]
         """The model that scores as the attributes say, with its covariances from `source`."""
         raise NotImplementedError
 
-    def _train(self, rows: Floats, weights: Doubles | None, resumed: Gmm | None) -> Gmm:
+    def _train_natively(self, rows: Floats, weights: Doubles | None, resumed: Gmm | None) -> Gmm:
         """Fits the rows, sets the fitted attributes, and returns the trainer's model."""
         raise NotImplementedError
 
     def fit(self, X: ArrayLike, y: None = None) -> Self:
         """Estimate the parameters. A fit that fails leaves the estimator as it was."""
-        self._fit(X)
+        self._fit_and_label(X)
         return self
 
     def fit_predict(self, X: ArrayLike, y: None = None) -> Indices:
         """Fit, and give the most probable component of each row."""
-        labels: Indices = self._fit(X, labelled=True)
+        labels: Indices = self._fit_and_label(X, labelled=True)
         return labels
 
     def score_samples(self, X: ArrayLike) -> Floats:
@@ -98,7 +98,7 @@ class Adapter(OnnxExport, BaseMixture):  # type: ignore[misc]
         with with_numbers(self):
             super()._m_step(*arguments, **keywords)
 
-    def _fit(
+    def _fit_and_label(
         self, X: ArrayLike, sample_weight: ArrayLike | None = None, *, labelled: bool = False
     ) -> Any:
         """Fits, and gives the rows' labels if they are wanted."""
@@ -117,9 +117,9 @@ class Adapter(OnnxExport, BaseMixture):  # type: ignore[misc]
             if self.warm_start and hasattr(self, "converged_"):
                 resumed = self._continued_model()
             rows = self._training_rows(X, least=2)
-            gmm = self._train(rows, as_weights(sample_weight, rows), resumed)
+            gmm = self._train_natively(rows, as_weights(sample_weight, rows), resumed)
         fitting.warn_about(self, gmm)
-        return self._model().predict(rows) if labelled else None
+        return self._native_model().predict(rows) if labelled else None
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
@@ -138,7 +138,7 @@ class Adapter(OnnxExport, BaseMixture):  # type: ignore[misc]
             )
 
     def _continued_model(self) -> Gmm:
-        model = self._model()
+        model = self._native_model()
         if model.n_components != self.n_components:
             raise ValueError(
                 f"cannot continue from {model.n_components} components with "
@@ -169,7 +169,7 @@ class Adapter(OnnxExport, BaseMixture):  # type: ignore[misc]
         self.lower_bounds_ = list(np.array(bounds, dtype))
         self.lower_bound_ = dtype.type(bounds[-1] if bounds else -np.inf)
 
-    def _model(self) -> DiagGmm | FullGmm:
+    def _native_model(self) -> DiagGmm | FullGmm:
         """The native model, read anew if a program has changed the attributes."""
         if self._mirror is None:
             check_is_fitted(self)
@@ -183,8 +183,8 @@ class Adapter(OnnxExport, BaseMixture):  # type: ignore[misc]
         """Our method's result, unless only scikit-learn's can give what scikit-learn would."""
         if self._hooks.replaced_in_scoring(self):
             return theirs(self, X)
-        model = self._model()
-        rows = self._rows(X, model)
+        model = self._native_model()
+        rows = self._scoring_rows(X, model)
         try:
             if self._can_score(model, rows):
                 return ours(model, rows)
@@ -197,7 +197,7 @@ class Adapter(OnnxExport, BaseMixture):  # type: ignore[misc]
     def _can_score(self, model: DiagGmm | FullGmm, rows: Floats) -> bool:
         return True
 
-    def _rows(self, X: Any, model: Gmm) -> Floats:
+    def _scoring_rows(self, X: Any, model: Gmm) -> Floats:
         """Checks rows for the fitted model. scikit-learn's checks take longer than scoring one."""
         plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype in self._DTYPES and X.size > 0
         if not (plain and X.shape[1] == model.n_features and model.feature_names is None):

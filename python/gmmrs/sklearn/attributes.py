@@ -16,6 +16,7 @@ FACTORS = "precisions_cholesky_"
 
 # Which of the axes of a native model's (K, D) or (K, D, D) scikit-learn keeps.
 _AXES = {"spherical": "k", "diag": "kd", "tied": "dd", "full": "kdd"}
+COVARIANCE_TYPES = tuple(_AXES)
 # How far rounding to float32 may move a mean or a spread, in standard deviations.
 _ROUNDING = 2e-3
 

@@ -52,8 +52,8 @@ class BayesianGaussianMixture(Adapter, _THEIRS):  # type: ignore[misc, valid-typ
         is_spherical = self.covariance_type == "spherical"
         self.covariance_prior_ = covariance.mean() if is_spherical else covariance
 
-    def _train(self, rows: Floats, weights: Doubles | None, resumed: Gmm | None) -> Gmm:
-        settings: dict[str, Any] = {"variational": self._prior(rows.shape[1])}
+    def _train_natively(self, rows: Floats, weights: Doubles | None, resumed: Gmm | None) -> Gmm:
+        settings: dict[str, Any] = {"variational": self._variational_prior(rows.shape[1])}
         if resumed:
             earlier = History(lower_bound=fitting.earlier_bounds(self))
             settings |= {"init": resumed.with_history(earlier), "resume": True}
@@ -66,7 +66,7 @@ class BayesianGaussianMixture(Adapter, _THEIRS):  # type: ignore[misc, valid-typ
         # Components with no rows are how this fit chooses their number, and no cause for doubt.
         return gmm.with_history(replace(fitting.history_of(gmm), doubts=[]))
 
-    def _prior(self, n_features: int) -> VariationalPrior:
+    def _variational_prior(self, n_features: int) -> VariationalPrior:
         covariance = self.covariance_prior_
         if self.covariance_type == "spherical":
             covariance = np.full(n_features, covariance)
@@ -99,10 +99,10 @@ class BayesianGaussianMixture(Adapter, _THEIRS):  # type: ignore[misc, valid-typ
 
     def _read_model(self, source: str) -> DiagGmm | FullGmm:
         attributes.require(vars(self), self._WATCHED[:4])
-        weights = np.maximum(np.exp(self._log_weights()), _LEAST_WEIGHT)
+        weights = np.maximum(np.exp(self._scoring_log_weights()), _LEAST_WEIGHT)
         return attributes.read(self.covariance_type, vars(self) | {"weights_": weights}, source)
 
-    def _log_weights(self) -> Doubles:
+    def _scoring_log_weights(self) -> Doubles:
         """What scikit-learn adds to the log-density of each component's Gaussian."""
         k, d = np.shape(self.means_)
         # For standard Gaussians at their mean, the density is known, and the rest is what it adds.

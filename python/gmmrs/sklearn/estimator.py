@@ -97,10 +97,15 @@ class GaussianMixture(Adapter, mixture.GaussianMixture):  # type: ignore[misc]
 
     @classmethod
     def from_native(cls, gmm: Gmm) -> Self:
-        """A fitted estimator that scores as `gmm` does. Block structure becomes "full"."""
+        """A fitted estimator that scores as `gmm` does.
+
+        A structure that scikit-learn lacks becomes "diag" or "full".
+        """
         if not isinstance(gmm, DiagGmm | FullGmm):
             raise TypeError(f"expected a DiagGmm or a FullGmm, not {type(gmm).__name__}")
-        plain = gmm.to_full() if gmm.blocks else gmm
+        plain = gmm
+        if gmm.blocks or gmm.covariance not in attributes.COVARIANCE_TYPES:
+            plain = gmm.to_full() if isinstance(gmm, FullGmm) else gmm.to_diag()
         estimator = cls(gmm.n_components, covariance_type=plain.covariance)
         estimator.n_features_in_ = gmm.n_features
         if gmm.feature_names is not None:
@@ -111,18 +116,18 @@ class GaussianMixture(Adapter, mixture.GaussianMixture):  # type: ignore[misc]
     @property
     def model_(self) -> DiagGmm | FullGmm:
         """The native model."""
-        return self._model()
+        return self._native_model()
 
     def fit(self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Estimate the parameters by EM. A row of weight 2 counts as that row twice."""
-        self._fit(X, sample_weight)
+        self._fit_and_label(X, sample_weight)
         return self
 
     def fit_predict(
         self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
     ) -> Indices:
         """Fit, and give the most probable component of each row."""
-        labels: Indices = self._fit(X, sample_weight, labelled=True)
+        labels: Indices = self._fit_and_label(X, sample_weight, labelled=True)
         return labels
 
     def partial_fit(
@@ -133,11 +138,11 @@ class GaussianMixture(Adapter, mixture.GaussianMixture):  # type: ignore[misc]
         self._validate_params()
         with self._all_or_nothing():
             if hasattr(self, "means_"):
-                rows = self._rows(X, self._model())
+                rows = self._scoring_rows(X, self._native_model())
                 self._continued_model()
             else:
                 rows = self._training_rows(X, least=1)
-            trainer = fitting.make_trainer(self, **self._settings(rows.shape[1]))
+            trainer = fitting.make_trainer(self, **self._trainer_settings(rows.shape[1]))
             if hasattr(self, "means_"):
                 trainer.online = self._online
             with fitting.explaining_collapse():
@@ -186,12 +191,12 @@ class GaussianMixture(Adapter, mixture.GaussianMixture):  # type: ignore[misc]
         self._online = OnlineState(model.with_feature_names(None))
         return model
 
-    def _train(self, rows: Floats, weights: Doubles | None, resumed: Gmm | None) -> Gmm:
-        gmm = fitting.fit(self, rows, weights, self._settings(rows.shape[1], resumed))
+    def _train_natively(self, rows: Floats, weights: Doubles | None, resumed: Gmm | None) -> Gmm:
+        gmm = fitting.fit(self, rows, weights, self._trainer_settings(rows.shape[1], resumed))
         self._set_fitted(OnlineState(gmm, seen=_totals(rows, weights)), rows.dtype)
         return gmm
 
-    def _settings(self, n_features: int, resumed: Gmm | None = None) -> dict[str, Any]:
+    def _trainer_settings(self, n_features: int, resumed: Gmm | None = None) -> dict[str, Any]:
         """The trainer's settings for the ridge, and for where to start."""
         settings: dict[str, Any] = {"reg_covar": fitting.number(self.reg_covar)}
         if resumed:
@@ -199,7 +204,7 @@ class GaussianMixture(Adapter, mixture.GaussianMixture):  # type: ignore[misc]
             earlier = _history_before(fitting.earlier_bounds(self))
             settings |= {"init": resumed.with_history(earlier), "resume": True}
         else:
-            given = self._given(n_features)
+            given = self._given_parameters(n_features)
             means = given.means
             settings |= _starting_from(given, self.covariance_type)
         # Without our defaults, the fit is scikit-learn's. With no floor, a search finds spikes.
@@ -211,7 +216,7 @@ class GaussianMixture(Adapter, mixture.GaussianMixture):  # type: ignore[misc]
             settings["variance_floor"] = (np.finfo(float).eps * np.abs(means).max(axis=0)) ** 2
         return settings
 
-    def _given(self, n_features: int) -> Given:
+    def _given_parameters(self, n_features: int) -> Given:
         given = Given()
         if self.weights_init is not None:
             given = given._replace(weights=as_doubles(self.weights_init, "weights_init", 1))
