@@ -73,7 +73,8 @@ jobs select_
 cp 0.dubm now.dubm
 for pass in 1 2 3 4; do
   jobs accumulate
-  gmm-global-est --remove-low-count-gaussians=false now.dubm "gmm-global-sum-accs - ubm.?.acc|" now.dubm
+  gmm-global-est --remove-low-count-gaussians=false now.dubm \\
+    "gmm-global-sum-accs - ubm.?.acc|" now.dubm
 done
 """
 # One job's calls, on 50,000 frames. The UBM has 512 Gaussians, and the acoustic model 1,000.

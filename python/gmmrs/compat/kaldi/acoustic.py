@@ -19,14 +19,15 @@ from ...speech.acoustic import AmAccumulator, AmDiagGmm
 from ...speech.acoustic_stats import Occupancies
 from ...speech.transitions import TransitionModel
 from . import updates
-from .features import BATCH_BYTES, Features, Frames, Table, as_ragged, batch_bytes_for
+from .features import Features, Frames, Table, as_ragged, batch_bytes_for
 from .files import read, read_total, table, write
 from .job import Job, per_frame
 
 # Scores in one batch, which are written while they are still in the cache.
 _BATCH_SCORES = 1 << 21
 # Each batch reads the whole model and its statistics once, so accumulation takes larger ones.
-_ACCUMULATION_BYTES = 2 * BATCH_BYTES
+# Three are in memory at a time.
+_ACCUMULATION_BYTES = 6 << 20
 
 
 class _Updated(NamedTuple):
