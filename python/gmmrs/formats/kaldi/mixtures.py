@@ -172,11 +172,9 @@ def _write_accumulators(writer: Writer, sums: Sums) -> None:
     writer.interleave(map(head, sums.sizes), *fields, repeat(b"</GMMACCS> "))
 
 
-def _unpacked(triangles: Floats, size: int) -> Doubles:
+def _unpacked(triangles: Floats, size: int) -> Floats:
     """Symmetric matrices, from their lower triangles end to end."""
     rows, columns = np.tril_indices(size)
-    packed = triangles.reshape(-1, len(rows))
-    matrices = np.empty((len(packed), size, size))
-    matrices[:, rows, columns] = packed
-    matrices[:, columns, rows] = packed
-    return matrices
+    places = np.empty((size, size), np.intp)
+    places[rows, columns] = places[columns, rows] = np.arange(len(rows))
+    return triangles.reshape(-1, len(rows)).take(places, axis=1)

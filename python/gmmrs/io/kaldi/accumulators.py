@@ -171,8 +171,8 @@ def _widened(sums: Sums) -> Sums:
 
 def _plus(total: Sums, more: Sums) -> Sums:
     """The sum, in the arrays of `total`, which hold doubles."""
-    if total.full:
-        return _widened(to_sums(to_stats(total) + to_stats(more)))
+    if total.full and "v" in total.parts:
+        np.add(total.second, _scatter_between(total, more), out=total.second)
     np.add(total.first, more.first, out=total.first)
     np.add(total.second, more.second, out=total.second)
     return total._replace(
@@ -181,3 +181,11 @@ def _plus(total: Sums, more: Sums) -> Sums:
         log_likelihood=total.log_likelihood + more.log_likelihood,
         weight=total.weight + more.weight,
     )
+
+
+def _scatter_between(one: Sums, other: Sums) -> Doubles:
+    """What the distance of two means adds to the scatters about them: n₁ n₂ / (n₁ + n₂) δ δᵀ."""
+    gaps = _means(one.occupancy, one.first) - _means(other.occupancy, other.first)
+    both = np.maximum(one.occupancy + other.occupancy, np.finfo(float).tiny)
+    scaled = gaps * np.sqrt(one.occupancy * other.occupancy / both)[:, None]
+    return np.asarray(scaled[:, :, None] * scaled[:, None, :])
