@@ -97,5 +97,4 @@ BRIEF = frozenset(PROGRAMS) - {
     "fgmm-gselect",
     "fgmm-global-acc-stats",
     "fgmm-global-get-frame-likes",
-    "fgmm-global-est",
 }
