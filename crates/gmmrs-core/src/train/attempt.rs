@@ -2,7 +2,7 @@
 
 use super::em::Purpose;
 use super::start::{
-    Draft, Progress, SETTLE_ITERATIONS, Starter, from_partition, matched_to_classes,
+    Draft, Polished, Progress, SETTLE_ITERATIONS, Starter, from_partition, matched_to_classes,
 };
 use super::stopping::Stopping;
 use super::survey::Survey;
@@ -141,7 +141,7 @@ impl<'a> Attempt<'a> {
         if trainer.given.covariances.is_some() {
             starter.disregard_floors();
         }
-        let (mut model, mut is_settled) = self.first_model(&mut starter)?;
+        let Polished { mut model, mut is_settled } = self.first_model(&mut starter)?;
         if trainer.given.covariances.is_none() {
             rule.floors = starter.floors().clone();
         }
@@ -160,14 +160,14 @@ impl<'a> Attempt<'a> {
         Ok(Start { fit, rule, is_settled })
     }
 
-    /// The start that `init` asks for, as far as the sample can improve it, and whether it is settled.
-    fn first_model(&self, starter: &mut Starter) -> Result<(Gmm, bool)> {
+    /// The start that `init` asks for, as far as the sample can improve it.
+    fn first_model(&self, starter: &mut Starter) -> Result<Polished> {
         let trainer = self.trainer;
         let k = self.size;
         let improves = trainer.max_iter > 0 && !trainer.given.is_any();
         let searches = improves && trainer.search;
         let mut draft: Draft = match &trainer.init {
-            Init::Partition => return Ok((self.classes(starter)?.0, false)),
+            Init::Partition => return Ok(Draft::from(self.classes(starter)?.0).into()),
             Init::KMeans if searches => starter.searched(k)?,
             Init::KMeans => starter.kmeans(k)?.into(),
             Init::Lbg => starter.lbg(k)?.into(),
@@ -177,7 +177,7 @@ impl<'a> Attempt<'a> {
             Init::Model(model) => model.with_structure(self.structure)?.into(),
         };
         if !improves || !(trainer.search || trainer.accelerate) {
-            return Ok((draft.model, false));
+            return Ok(draft.into());
         }
         if !(searches && matches!(trainer.init, Init::KMeans)) {
             draft = starter.improve(draft, SETTLE_ITERATIONS)?;
@@ -191,11 +191,7 @@ impl<'a> Attempt<'a> {
                 draft = rival;
             }
         }
-        if trainer.accelerate {
-            starter.polish(draft, self.job.source)
-        } else {
-            Ok((draft.model, false))
-        }
+        if trainer.accelerate { starter.polish(draft, self.job.source) } else { Ok(draft.into()) }
     }
 
     /// The Gaussian of each label, and its occupancy.

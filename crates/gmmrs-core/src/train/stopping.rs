@@ -11,6 +11,11 @@ const STANDSTILL: f64 = 1e-4;
 /// Gains are compared over spans of so many steps, since accelerated ones are uneven.
 const SPANS: [usize; 2] = [2, 3];
 
+/// A model with more parameters than this has so many slow directions that its gains never shrink by
+/// a steady factor. It stops when each step gains less than so many times the negligible gain.
+const MANY_PARAMETERS: usize = 2000;
+const CRAWL: f64 = 4.0;
+
 #[derive(Clone, Copy, Debug)]
 pub enum Stopping {
     /// When the last change in mean log-likelihood is below this, as in scikit-learn.
@@ -29,6 +34,9 @@ impl Stopping {
         match self {
             Self::Tolerance(tol) => last_step_is_below(&curve, tol),
             Self::BoundTolerance(tol) => last_step_is_below(&history.lower_bound, tol),
+            Self::Negligible { rows } if model.n_parameters() > MANY_PARAMETERS => {
+                is_crawling(&curve, CRAWL * negligible_gain(model, rows))
+            }
             Self::Negligible { rows } => little_is_left(&curve, negligible_gain(model, rows)),
             Self::Settled => true,
         }
@@ -42,6 +50,11 @@ pub fn negligible_gain(model: &Gmm, rows: f64) -> f64 {
 
 fn last_step_is_below(curve: &[f64], tol: f64) -> bool {
     matches!(curve, [.., before, last] if (last - before).abs() < tol)
+}
+
+fn is_crawling(curve: &[f64], limit: f64) -> bool {
+    let is_slow = matches!(curve, [.., before, _, last] if (last - before).abs() < 2.0 * limit);
+    is_slow || last_step_is_below(curve, STANDSTILL * limit)
 }
 
 /// Whether the gain still to come is below `limit`.

@@ -1,15 +1,16 @@
 //! A sample of the rows, and what it shows about the columns.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use ndarray::{Axis, concatenate};
+use ndarray::{Array2, Axis, concatenate};
 use rand::seq::SliceRandom;
 
 use super::start::{Scales, cells};
 use super::strays::strays;
 use super::{Census, Source};
 use crate::estimate::{Regulariser, Resolution, first_occurrences};
-use crate::{Data, OwnedData, OwnedRows, Result, Rows, random_stream};
+use crate::{Data, OwnedData, OwnedRows, Random, Result, Rows, random_stream};
 
 /// Rows enough to show each column's ties.
 pub const WITNESSES: usize = 4096;
@@ -17,6 +18,12 @@ pub const WITNESSES: usize = 4096;
 const SCOUT_COMPONENTS: usize = 8;
 /// A sample has shown all the distinct rows, or nearly, once each has come this often on average.
 const REPEATS_OF_ALL: usize = 8;
+
+/// A smaller sample is passed over so quickly that float32 would save nothing worth a digit.
+const LEAST_NARROWED_VALUES: usize = 1 << 18;
+/// float32 then resolves a hundred-thousandth of a column's unit, and holds its squares.
+const MOST_SINGLE_OFFSET: f64 = 100.0;
+const SINGLE_UNITS: Range<f64> = 1e-10..1e10;
 
 pub struct Survey {
     pub census: Census,
@@ -44,11 +51,7 @@ impl Survey {
     pub fn of(source: &dyn Source, size: usize, seed: u64, seeks_strays: bool) -> Result<Self> {
         let census = source.census()?;
         let mut random = random_stream(seed, 0);
-        let mut drawn = source.rows_at(&census.places(size, &mut random))?;
-        drawn.labels = None;
-        if !census.are_counts() {
-            drawn = with_multiplicities(drawn.view().rows);
-        }
+        let drawn = draw(source, census, size, &mut random)?;
         let mut order: Vec<usize> = (0..drawn.view().rows.count()).collect();
         order.shuffle(&mut random);
         let sample = drawn.view().select(&order);
@@ -72,6 +75,7 @@ impl Survey {
             survey.strays = Some(OwnedData { weights: Some(shares), labels: None, ..found });
         }
         survey.read_ties()?;
+        survey.narrow();
         Ok(survey)
     }
 
@@ -86,6 +90,32 @@ impl Survey {
             self.distinct_rows = Some(distinct);
         }
         Ok(())
+    }
+
+    /// Turns a large sample into float32, which halves each pass, if that keeps its detail.
+    fn narrow(&mut self) {
+        let OwnedRows::F64(rows) = &self.sample.rows else { return };
+        let columns = self.scales.centres.iter().zip(&self.scales.units);
+        let is_near_zero = |(centre, unit): (&f64, &f64)| {
+            SINGLE_UNITS.contains(unit) && centre.abs() <= MOST_SINGLE_OFFSET * unit
+        };
+        if rows.len() < LEAST_NARROWED_VALUES || !columns.clone().all(is_near_zero) {
+            return;
+        }
+        let narrowed = |rows: &Array2<f64>| rows.mapv(|value| value as f32);
+        let is_in_range =
+            |rows: &Array2<f32>| rows.fold(true, |all, value| all & (value.abs() < 1e15));
+        let sample = narrowed(rows);
+        let strays = match self.strays.as_ref().map(|strays| &strays.rows) {
+            Some(OwnedRows::F64(rows)) => Some(narrowed(rows)),
+            _ => None,
+        };
+        if is_in_range(&sample) && strays.as_ref().is_none_or(is_in_range) {
+            self.sample.rows = OwnedRows::F32(sample);
+            if let (Some(own), Some(rows)) = (&mut self.strays, strays) {
+                own.rows = OwnedRows::F32(rows);
+            }
+        }
     }
 
     pub fn has_ties(&self) -> bool {
@@ -112,7 +142,16 @@ impl Survey {
     /// The strays, and the first `size` rows of the sample, which stand for all the others.
     pub fn batch(&self, size: usize) -> Batch {
         let size = size.min(self.size());
-        let first = self.sample.view().slice(0..size);
+        self.with_strays(self.sample.view().slice(0..size))
+    }
+
+    /// The same from a new sample of the source, as large as the first.
+    pub fn fresh_batch(&self, source: &dyn Source, random: &mut Random) -> Result<Batch> {
+        Ok(self.with_strays(draw(source, self.census, self.size(), random)?.view()))
+    }
+
+    fn with_strays(&self, first: Data) -> Batch {
+        let size = first.rows.count();
         let rows = first.weights().map_or(size as f64, |own| Census::of(own).as_ratios());
         let Some(strays) = self.strays.as_ref().map(OwnedData::view).filter(|s| s.rows.count() > 0)
         else {
@@ -129,6 +168,20 @@ impl Survey {
         };
         Batch { data, strays: strays.rows.count(), rows }
     }
+}
+
+/// A sample without labels, whose weights are multiplicities.
+fn draw(
+    source: &dyn Source,
+    census: Census,
+    size: usize,
+    random: &mut Random,
+) -> Result<OwnedData> {
+    let drawn = source.rows_at(&census.places(size, random))?;
+    if census.are_counts() {
+        return Ok(OwnedData { labels: None, ..drawn });
+    }
+    Ok(with_multiplicities(drawn.view().rows))
 }
 
 /// Each run of equal rows once, with its length as its weight.

@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use super::Starter;
 use super::judge::Judge;
 use crate::estimate::UpdateRule;
+use crate::model::Component;
 use crate::stats::{Candidates, Totals};
 use crate::train::em::Purpose;
 use crate::train::stopping::Stopping;
@@ -18,6 +19,9 @@ const LEAST_LISTED: (usize, usize) = (192, 48);
 /// What a row gains from a column in which its component is one tied value: ½ for being at the mean,
 /// and about as much again from the floor's being narrower than the column.
 const TIE_GAIN: f64 = 1.0;
+
+/// How far from its parent a twin starts, in standard deviations.
+const TWIN_DISTANCE: f64 = 1.0;
 
 pub struct Draft {
     pub model: Gmm,
@@ -49,6 +53,55 @@ impl Draft {
             candidates.inherit(parents);
         }
         Self { candidates, ..model.into() }
+    }
+
+    /// The draft of these components: successors of its own, and then a child of each of `parents`.
+    pub(super) fn with_children(
+        &self,
+        components: Vec<Component>,
+        parents: &[usize],
+    ) -> Result<Self> {
+        let model = Gmm::constrained(self.model.structure().clone(), components)?;
+        let lineage: Vec<usize> =
+            (0..self.model.n_components()).chain(parents.iter().copied()).collect();
+        Ok(self.succeeded_by(model, &lineage))
+    }
+
+    /// The draft in which the `count` heaviest components have a twin, with no look at rows.
+    pub(super) fn with_heaviest_halved(&self, count: usize) -> Result<Self> {
+        let mut components = self.model.components();
+        let mut heaviest: Vec<usize> = (0..components.len()).collect();
+        heaviest.sort_by(|&a, &b| components[b].weight.total_cmp(&components[a].weight));
+        heaviest.truncate(count);
+        let layout = self.model.layout();
+        let d = self.model.n_features();
+        for &k in &heaviest {
+            components[k].weight /= 2.0;
+            let mut twin = components[k].clone();
+            let deviations = layout.variances(&twin.covariance, d).map(f64::sqrt);
+            for (mean, deviation) in twin.mean.iter_mut().zip(deviations) {
+                *mean += TWIN_DISTANCE * deviation / (d as f64).sqrt();
+            }
+            components.push(twin);
+        }
+        self.with_children(components, &heaviest)
+    }
+
+    /// Drops the rows' candidates, for other rows to come. The components keep their neighbours.
+    pub(super) fn forget_rows(&mut self) {
+        if let Some(candidates) = &mut self.candidates {
+            candidates.truncate(0);
+        }
+    }
+
+    /// The statistics of rows that the draft has not met.
+    pub(super) fn accumulate_afresh(&mut self, data: Data) -> Result<Stats> {
+        self.forget_rows();
+        self.list_candidates(data, self.model.n_components())?;
+        match &mut self.candidates {
+            Some(candidates) => self.model.accumulate_near(data, candidates),
+            None => data.accumulate(&self.model),
+        }
     }
 
     /// The most probable component of each row at work.

@@ -1,136 +1,156 @@
 //! Few rows first: growing a model by splitting, while its batch of rows grows with it.
+//!
+//! Splitting cannot tell where components will be needed in the end, but merging can. So a model
+//! grows past its size, and is merged back. The constants were chosen by held-out likelihood for
+//! the time taken, on speech frames and image patches with 16 to 2048 components.
 
-use super::draft::is_listed;
-use super::search::SETTLE_ITERATIONS;
-use super::split::Cut;
-use super::{Draft, Starter};
-use crate::train::Source;
-use crate::{Gmm, Layout, Result};
-
-pub fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
-}
+use super::split::{Cut, Halves};
+use super::{Draft, Effort, Starter};
+use crate::model::check_size;
+use crate::{Layout, Result, parallel};
 
 /// Values in a sample: 48 MiB of float64.
 const SAMPLE_VALUES: usize = 6 << 20;
+/// A sample is this many times the batch that its model needs, to leave room for growth.
+const SAMPLE_BATCHES: usize = 4;
 /// Rows that every batch has, if the data does.
 const LEAST_ROWS: usize = 8192;
+/// Rows for each component: what places it, what it has even past the limit on a sample's values,
+/// and what it has at most where passes are cheap. A full covariance needs some for each column.
+const ROWS_EACH: usize = 128;
+const LEAST_ROWS_EACH: usize = 16;
+const MOST_ROWS_EACH: usize = 1024;
+const ROWS_EACH_COLUMN: usize = 8;
+
 /// Multiplications in a pass that take too little time to matter.
 const CHEAP_PASS: usize = 50_000_000;
+/// A model is searched for at its own size if a pass takes no more multiplications than the first.
+/// Otherwise it grows from a size at which a pass takes no more than the second.
+const SEARCHED_PASS: usize = 30_000_000;
+const SEED_PASS: usize = 10_000_000;
+/// Models of no more components than this are always searched for.
+const SEED_SIZE: usize = 8;
+
+/// How far a model grows past its size: the first if the sample is short of rows, else the second.
+const SURPLUS: (f64, f64) = (1.3, 2.8);
+/// The ratio of sizes from one merge to the next.
+const MERGE_RATIO: f64 = 1.42;
+/// EM iterations after a split, and after a merge.
+const GROWING_ITERATIONS: usize = 3;
+const MERGING_ITERATIONS: usize = 6;
+
+fn rows_each(layout: Layout, d: usize) -> usize {
+    if layout == Layout::Full { ROWS_EACH.max(ROWS_EACH_COLUMN * d) } else { ROWS_EACH }
+}
 
 /// Rows enough to place `k` components, and more where that is cheap, to catch small clusters.
 pub fn batch_size(layout: Layout, k: usize, d: usize) -> usize {
-    let needed = match layout {
-        Layout::Diagonal => knob("DROWS", 128.0) as usize,
-        Layout::Full => 128.max(knob("FROWS", 8.0) as usize * d),
-    };
-    let cheap = (CHEAP_PASS / (k * k * (8 + layout.size(d)))).min(1024);
-    (k * needed.max(cheap)).max(LEAST_ROWS).min(SAMPLE_VALUES / d).max(16 * k)
+    let cheap = CHEAP_PASS / (k * k * (8 + layout.size(d)));
+    let each = rows_each(layout, d).max(cheap.min(MOST_ROWS_EACH));
+    (k * each).max(LEAST_ROWS).min(SAMPLE_VALUES / d).max(LEAST_ROWS_EACH * k)
 }
 
 /// The rows of a survey for `k` components. Sizes are rounded up, so that candidates share surveys.
 pub fn sample_size(layout: Layout, k: usize, d: usize) -> usize {
     let batch = batch_size(layout, k, d);
-    (4 * batch.next_power_of_two()).min(SAMPLE_VALUES / d).max(batch)
+    (SAMPLE_BATCHES * batch.next_power_of_two()).min(SAMPLE_VALUES / d).max(batch)
 }
 
 impl Starter<'_> {
-    /// The default start: a search at a size that makes it cheap, and growth from there.
+    /// The default start: a search where that is cheap, and otherwise growth from a small model.
     pub fn searched(&mut self, k: usize) -> Result<Draft> {
-        let layout = self.structure.layout();
-        let d = self.n_features();
-        let rows = |size| batch_size(layout, size, d).min(self.survey.size());
-        let pass = |size| rows(size) * size * (8 + d + layout.size(d) / 2);
-        let mut size = k;
-        while size > 8 && pass(size) > knob("DIRECT", 6e7) as usize {
+        if k <= SEED_SIZE || self.pass_cost(k) <= SEARCHED_PASS {
+            return self.explore(k, self.affordable_effort(k));
+        }
+        let mut size = k.div_ceil(2);
+        while size > SEED_SIZE && self.pass_cost(size) > SEED_PASS {
             size = size.div_ceil(2);
         }
-        self.use_rows(rows(size));
-        let mut draft = self.explore(size, self.affordable_effort(size))?;
-        if size == k {
-            return Ok(draft);
-        }
-        while size < k {
-            size = next_size(size, k);
-            self.use_rows(batch_size(layout, size, d));
+        self.use_rows_for(size);
+        let mut draft = self.explore(size, Effort { starts: 2, patience: 0 })?;
+
+        let largest = self.largest_size(k);
+        while size < largest {
+            size = next_size(size, largest);
+            self.use_rows_for(size);
             draft = self.split_to(draft, size)?;
-            draft = self.improve(draft, knob("STEPS", 4.0) as usize)?;
+            draft = self.improve(draft, GROWING_ITERATIONS)?;
         }
-        self.search(draft, knob("PATIENCE", 1.0) as usize)
+        while size > k {
+            size = k.max((size as f64 / MERGE_RATIO) as usize);
+            draft = self.merged_to(&draft, size)?;
+            draft = self.improve(draft, MERGING_ITERATIONS)?;
+        }
+        self.mend(draft)
     }
 
     /// A start that grows from one component, on the rows at work.
     pub fn grown_by_splitting(&mut self, k: usize) -> Result<Draft> {
-        let mut draft = self.explore(1, self.affordable_effort(1))?;
-        while draft.model.n_components() < k {
-            if draft.model.n_components() > 1 {
-                draft = self.improve(draft, knob("STEPS", 4.0) as usize)?;
+        let mut draft = Draft::from(self.one_gaussian()?);
+        let mut size = 1;
+        while size < k {
+            if size > 1 {
+                draft = self.improve(draft, GROWING_ITERATIONS)?;
             }
-            let size = next_size(draft.model.n_components(), k);
+            size = next_size(size, k);
             draft = self.split_to(draft, size)?;
         }
         Ok(draft)
     }
 
-    /// Drops the idle components that no row needs, and splits those that gain most from it.
-    fn split_to(&mut self, mut draft: Draft, size: usize) -> Result<Draft> {
-        let count = draft.model.n_components();
-        draft.list_candidates(self.data(), size)?;
-        let judge = self.judge(&draft.model, size);
-        let halves = self.halves(&draft, Cut::Natural)?;
-        let is_viable = |k: usize| !judge.is_idle(halves.lesser_weight(k));
-        let cycles = 3 * count * draft.model.layout().factor_cycles(self.n_features());
-        let gains = crate::parallel::map(count, cycles, |k| Ok(halves.gain(k)))?;
-        let mut chosen: Vec<usize> = (0..count).collect();
-        chosen
-            .sort_by(|&a, &b| is_viable(b).cmp(&is_viable(a)).then(gains[b].total_cmp(&gains[a])));
-        chosen.truncate(size - count);
-        halves.apply(&draft, &(0..count).collect::<Vec<_>>(), &chosen)
+    /// Multiplications in a pass of `k` components over their batch.
+    pub(super) fn pass_cost(&self, k: usize) -> usize {
+        let layout = self.structure.layout();
+        let d = self.n_features();
+        let rows = batch_size(layout, k, d).min(self.survey.size());
+        rows * k * (8 + d + layout.size(d) / 2)
     }
 
-    /// Runs EM on ever more rows, while that is cheaper than exact passes over all of them.
-    ///
-    /// Returns whether it has converged on all the rows.
-    pub fn polish(&mut self, mut draft: Draft, source: &dyn Source) -> Result<(Gmm, bool)> {
-        let is_listed = is_listed(draft.model.layout(), draft.model.n_components());
-        let mut rows = self.data().rows.count() - self.batch.strays;
-        let all = self.survey.census.effective_rows();
-        while rows < self.survey.size() && (is_listed || (4 * rows) as f64 <= all) {
-            rows = self.survey.size().min(2 * rows);
-            self.use_rows(rows);
-            draft = self.improve(draft, knob("POLISH", 4.0) as usize)?;
-        }
-        if !is_listed {
-            return Ok((draft.model, false));
-        }
-        if self.survey.is_whole() {
-            return Ok((
-                self.improve(draft, knob("LAST", SETTLE_ITERATIONS as f64) as usize)?.model,
-                true,
-            ));
-        }
-        let Some(data) = source.in_memory() else { return Ok((draft.model, false)) };
-        if let Some(candidates) = &mut draft.candidates {
-            candidates.truncate(0);
-        }
-        if let Some(regulariser) = &mut self.rule.regulariser {
-            regulariser.rows = all;
-        }
-        let draft = draft.improved(
-            data.with_labels(None)?,
-            all,
-            &mut self.rule,
-            knob("ALL", 3.0) as usize,
-            self.progress,
-        )?;
-        Ok((draft.model, true))
+    fn use_rows_for(&mut self, k: usize) {
+        self.use_rows(batch_size(self.structure.layout(), k, self.n_features()));
+    }
+
+    fn largest_size(&self, k: usize) -> usize {
+        let layout = self.structure.layout();
+        let d = self.n_features();
+        let supported = (self.survey.size() / rows_each(layout, d)) as f64;
+        let largest = supported.clamp(SURPLUS.0 * k as f64, SURPLUS.1 * k as f64) as usize;
+        let has_rows = self.survey.size() >= LEAST_ROWS_EACH / 2 * largest;
+        if has_rows && check_size(layout, largest, d).is_ok() { largest } else { k }
+    }
+
+    fn split_to(&mut self, mut draft: Draft, size: usize) -> Result<Draft> {
+        draft.list_candidates(self.data(), size)?;
+        let halves = self.halves(&draft, Cut::Natural)?;
+        let mut chosen = self.by_promise(&draft, &halves, size)?;
+        chosen.truncate(size - draft.model.n_components());
+        halves.apply(&draft, &chosen)
+    }
+
+    /// The components by falling gain from their split. Those with an idle half come last.
+    pub(super) fn by_promise(
+        &self,
+        draft: &Draft,
+        halves: &Halves,
+        size: usize,
+    ) -> Result<Vec<usize>> {
+        let count = draft.model.n_components();
+        let judge = self.judge(&draft.model, size);
+        let promise = |k| {
+            let is_viable = !judge.is_idle(halves.lesser_weight(k));
+            Ok(if is_viable { halves.gain(k) } else { f64::NEG_INFINITY })
+        };
+        let cycles = 3 * count * draft.model.layout().factor_cycles(self.n_features());
+        let promises = parallel::map(count, cycles, promise)?;
+        let mut order: Vec<usize> = (0..count).collect();
+        order.sort_by(|&a, &b| promises[b].total_cmp(&promises[a]));
+        Ok(order)
     }
 }
 
-/// The next size on the way to `target`, in steps of equal ratio.
+/// The next size on the way to `target`, in the fewest steps of one ratio that at most double it.
 fn next_size(size: usize, target: usize) -> usize {
     let left = target as f64 / size as f64;
-    let stages = (left.ln() / knob("RATIO", 1.6).ln()).ceil();
-    let next = (size as f64 * left.powf(stages.recip())).round() as usize;
-    next.clamp(size + 1, target.min(2 * size))
+    let ratio = left.powf(left.log2().ceil().recip());
+    ((size as f64 * ratio).round() as usize).clamp(size + 1, target.min(2 * size))
 }

@@ -8,6 +8,8 @@ mod growth;
 mod judge;
 mod kmeans;
 mod labelled;
+mod moves;
+mod polish;
 mod regroup;
 mod rough;
 mod scales;
@@ -20,6 +22,7 @@ pub use draft::Draft;
 pub use growth::sample_size;
 pub use kmeans::cells;
 pub use labelled::{from_partition, matched_to_classes};
+pub use polish::Polished;
 pub use rough::RoughStart;
 pub use scales::Scales;
 pub use search::{Effort, SETTLE_ITERATIONS};
@@ -106,6 +109,11 @@ impl<'a> Starter<'a> {
             regulariser.rows = batch.rows;
         }
         self.batch = batch;
+    }
+
+    fn one_gaussian(&mut self) -> Result<Gmm> {
+        let centre = linalg::stack([&self.survey.scales.centres], self.n_features());
+        self.clusters(centre, &vec![0; self.data().rows.count()])
     }
 
     /// The Gaussians of labelled rows. A centre with no rows stays where it is.

@@ -147,7 +147,7 @@ impl Graph<'_> {
     }
 }
 
-fn mixing(a: f64, b: f64) -> f64 {
+pub fn mixing(a: f64, b: f64) -> f64 {
     let term = |part: f64| if part > 0.0 { part * ((a + b) / part).ln() } else { 0.0 };
     term(a) + term(b)
 }

@@ -2,6 +2,8 @@
 
 use rand::RngExt;
 
+use super::judge::Judge;
+use super::regroup::mixing;
 use super::{Draft, Starter};
 use crate::kernel::cut;
 use crate::linalg::{self, difference, row};
@@ -10,7 +12,9 @@ use crate::{Gmm, Layout, Real, Result, Selection, Stats, Structure, parallel, wi
 
 /// A component is a mixture of scales if the logarithms of its rows' squared distances vary this
 /// many times as much as a Gaussian's.
-const MIXED_SCALES: f64 = 4.0;
+const MIXED_SCALES: f64 = 3.0;
+/// One Gaussian cut in two gains 0.73 of what the labels cost, and two 7 deviations apart gain twice it.
+const CLEAR_MARGIN: f64 = 1.5;
 const BLOCK_ROWS: usize = 1024;
 
 /// Where to cut a component's rows.
@@ -48,23 +52,28 @@ impl Halves {
         whole.spread(self.layout) - first.spread(self.layout) - second.spread(self.layout)
     }
 
+    /// Whether the halves gain far more than their rows' labels and their own noise cost.
+    pub fn are_two_clusters(&self, k: usize, judge: &Judge) -> bool {
+        let first = self.components[2 * k].weight;
+        let second = self.components[2 * k + 1].weight;
+        let price = judge.expected_price(first) + judge.expected_price(second);
+        self.gain(k) > (mixing(first, second) + price) * CLEAR_MARGIN
+    }
+
     pub fn lesser_weight(&self, k: usize) -> f64 {
         self.components[2 * k].weight.min(self.components[2 * k + 1].weight)
     }
 
-    /// The draft with only the `kept` components, of which the `chosen` are split.
+    /// The draft in which the `chosen` components are split.
     ///
     /// One half takes its parent's place, and the others follow at the end.
-    pub fn apply(&self, draft: &Draft, kept: &[usize], chosen: &[usize]) -> Result<Draft> {
+    pub fn apply(&self, draft: &Draft, chosen: &[usize]) -> Result<Draft> {
         let mut components = draft.model.components();
         for &k in chosen {
             components[k].clone_from(&self.components[2 * k]);
+            components.push(self.components[2 * k + 1].clone());
         }
-        let firsts = kept.iter().map(|&k| components[k].clone());
-        let seconds = chosen.iter().map(|&k| self.components[2 * k + 1].clone());
-        let model =
-            Gmm::constrained(draft.model.structure().clone(), firsts.chain(seconds).collect())?;
-        Ok(draft.succeeded_by(model, &[kept, chosen].concat()))
+        draft.with_children(components, chosen)
     }
 }
 

@@ -1,0 +1,112 @@
+//! From the start's batch to all the rows, on passes that are cheaper than exact ones.
+
+use super::draft::is_listed;
+use super::judge::Judge;
+use super::regroup::regroup;
+use super::{Draft, Starter};
+use crate::estimate::UpdateRule;
+use crate::train::Source;
+use crate::{Data, Gmm, Result, Stats};
+
+/// EM iterations each time the batch doubles, and at most on all the rows.
+const DOUBLING_ITERATIONS: usize = 4;
+const LAST_ITERATIONS: usize = 6;
+/// A dense pass over a batch pays while there are so many times as many rows in all.
+const DENSE_SAVING: f64 = 4.0;
+/// Batches drawn from a source that is not in memory: at most so many, and so many times its rows.
+const MOST_DRAWS: usize = 16;
+const DRAWN_EPOCHS: f64 = 2.0;
+
+/// A start, and whether it has converged on all the rows.
+pub struct Polished {
+    pub model: Gmm,
+    pub is_settled: bool,
+}
+
+impl From<Draft> for Polished {
+    fn from(draft: Draft) -> Self {
+        Self { model: draft.model, is_settled: false }
+    }
+}
+
+impl Starter<'_> {
+    pub fn polish(&mut self, mut draft: Draft, source: &dyn Source) -> Result<Polished> {
+        let is_listed = is_listed(draft.model.layout(), draft.model.n_components());
+        let all = self.survey.census.effective_rows();
+        let mut rows = self.data().rows.count() - self.batch.strays;
+        while rows < self.survey.size() && (is_listed || DENSE_SAVING * rows as f64 <= all) {
+            rows = self.survey.size().min(2 * rows);
+            self.use_rows(rows);
+            draft = self.improve(draft, DOUBLING_ITERATIONS)?;
+        }
+        if !is_listed {
+            return Ok(draft.into());
+        }
+        let mut rule = self.rule.clone();
+        if let Some(regulariser) = &mut rule.regulariser {
+            regulariser.rows = all;
+        }
+        let settled = match source.in_memory() {
+            _ if self.survey.is_whole() => self.converged(draft, self.data(), rule)?,
+            Some(data) => {
+                draft.forget_rows();
+                self.converged(draft, data.with_labels(None)?, rule)?
+            }
+            None => return Ok(self.averaged_over_draws(draft, source, rule)?.into()),
+        };
+        self.reseeded += settled.reseeded;
+        Ok(Polished { model: settled.draft.model, is_settled: true })
+    }
+
+    /// Truncated EM on all the rows, with another chance for components that it leaves idle.
+    fn converged(&self, draft: Draft, data: Data, mut rule: UpdateRule) -> Result<Converged> {
+        let rows = self.survey.census.effective_rows();
+        let mut improve = |draft: Draft, iterations| {
+            draft.improved(data, rows, &mut rule, iterations, self.progress)
+        };
+        let draft = improve(draft, LAST_ITERATIONS)?;
+        let size = draft.model.n_components();
+        let judge = Judge::new(&draft.model, size, rows, self.rule.regulariser.is_some());
+        let idle = judge.count_idle(&draft.model);
+        if idle == 0 {
+            return Ok(Converged { draft, reseeded: 0 });
+        }
+        let enlarged = improve(draft.with_heaviest_halved(idle)?, DOUBLING_ITERATIONS)?;
+        let groups = regroup(&enlarged, data, &judge, size, &self.rule.frozen)?;
+        let draft = improve(self.assembled(&enlarged, groups, &draft.model)?, DOUBLING_ITERATIONS)?;
+        Ok(Converged { reseeded: idle.saturating_sub(judge.count_idle(&draft.model)), draft })
+    }
+
+    /// Online EM on fresh samples, whose memory is that of one sample.
+    fn averaged_over_draws(
+        &mut self,
+        mut draft: Draft,
+        source: &dyn Source,
+        mut rule: UpdateRule,
+    ) -> Result<Draft> {
+        let size = self.survey.size();
+        let epochs = DRAWN_EPOCHS * self.survey.census.effective_rows() / size as f64;
+        let draws = MOST_DRAWS.min(epochs as usize);
+        let mut running: Option<Stats> = None;
+        for drawn in 0..draws {
+            let batch = self.survey.fresh_batch(source, &mut self.random)?;
+            self.use_batch(batch);
+            let mut stats = draft.accumulate_afresh(self.data())?;
+            (self.progress)(draft.model.n_components(), stats.totals.mean_log_likelihood())?;
+            if let Some(mut past) = running {
+                // The first half of the draws forget quickly, and the rest average their noise away.
+                let memory = 1 + drawn.saturating_sub(draws / 2);
+                past.scale(memory as f64 * stats.totals.weight / past.totals.weight)?;
+                stats.add(&past)?;
+            }
+            draft.model = rule.apply_in_fit(&draft.model, &stats)?.0;
+            running = Some(stats);
+        }
+        Ok(draft)
+    }
+}
+
+struct Converged {
+    draft: Draft,
+    reseeded: usize,
+}
