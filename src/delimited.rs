@@ -16,6 +16,7 @@ const CYCLES_PER_BYTE: usize = 8;
 /// The layout is judged on this much text and, since lines may be long, on some lines more.
 const HEAD_BYTES: usize = 1 << 16;
 const HEAD_EXTRA_LINES: usize = 8;
+const HEAD_MOST_LINES: usize = 400;
 /// One more than a table may have, so that a line of too many cells costs no more.
 const MOST_CELLS: usize = (1 << 20) + 1;
 
@@ -83,7 +84,7 @@ fn split_head(py: Python, text: &[u8], separator: char) -> PyResult<Vec<Line>> {
             previous_end = end;
             extra += usize::from(end > HEAD_BYTES);
         }
-        extra < HEAD_EXTRA_LINES
+        extra < HEAD_EXTRA_LINES && lines.len() < HEAD_MOST_LINES
     });
     lines.into_iter().collect()
 }

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import islice
+from itertools import chain, dropwhile, islice
 from typing import NamedTuple
 
 from .. import _core
@@ -58,57 +58,57 @@ class Dialect(NamedTuple):
 def find_dialect(head: bytes, options: TextOptions, known_names: Sequence[str]) -> Dialect:
     """The dialect of a table that starts with these whole lines, and may have these names."""
     separators = options.separator or "\t;,| ".replace(options.decimal or ".", "")
-    cuts = [_Cut(head, separator, options.skip_rows is None) for separator in separators]
-    # With none that gives several cells, the table has one column, and the first will do.
-    is_one_known_column = cuts[0].n_cells == 1 and cuts[0].starts_with(known_names)
-    several = [] if is_one_known_column else [cut for cut in cuts if cut.n_cells > 1]
-    cut = min(several or cuts[:1], key=_Cut.faults)
+    cuts = [_Cut(head, separator, options, known_names) for separator in separators]
+    # With none that gives several cells or the known name, there is one column, and any will do.
+    likely = [cut for cut in cuts if cut.n_cells > 1 or cut.is_named]
+    cut = min(likely or cuts[:1], key=_Cut.faults)
     if not cut.lines:
         raise ValueError("the data has no rows")
-    return cut.dialect(options, known_names)
+    return cut.dialect()
 
 
 class _Cut:
     """The lines that are not empty, as one separator cuts them. `first` is the table's first."""
 
-    def __init__(self, head: bytes, separator: str, may_have_titles: bool) -> None:
+    def __init__(
+        self, head: bytes, separator: str, options: TextOptions, known_names: Sequence[str]
+    ) -> None:
         self.separator = separator
+        self.options = options
+        self.known_names = known_names
         self.records = _core.split_head(head, separator)
         self.lines = [record.cells for record in self.records]
-        body = [cells for cells in self.lines if not _is_comment(cells)] or self.lines or [[]]
+        body = list(dropwhile(_is_comment, self.lines)) or self.lines or [[]]
         last = body[len(body) // 2 :][-9:]
         self.n_cells = Counter(map(len, reversed(last))).most_common(1)[0][0]
         if self.n_cells > MAX_WIDTH:
             raise ValueError(f"a table may have at most {MAX_WIDTH} columns")
-        # Lines may end with a separator.
-        self.width = max(_filled(cells) for cells in body if len(cells) == self.n_cells)
+        # Lines may end with a separator, so the header or a row must show that a column is there.
+        whole = (cells for cells in self.lines if len(cells) == self.n_cells)
+        self.width = max(map(_filled, whole), default=0)
         rows = [cells for cells in last if len(cells) == self.n_cells]
         numeric = (at for at in range(self.width) if _is_numeric([row[at] for row in rows]))
         self.numeric = list(islice(numeric, _MOST_JUDGED))
-        self.first = self._count_titles() if may_have_titles else 0
+        self.first = self._count_titles() if self.lines and options.skip_rows is None else 0
+        self.is_named = bool(self.lines) and self._has_known_names(self.lines[self.first])
 
-    def faults(self) -> tuple[bool, bool, bool, int, int]:
+    def faults(self) -> tuple[int, ...]:
         """What speaks against this separator, the gravest first."""
         is_ragged = not all(map(self._fits, self.lines[self.first :]))
-        return not self.numeric, is_ragged, self.separator == " ", self.first, -len(self.numeric)
+        is_blank = self.separator == " "
+        n_numeric = len(self.numeric)
+        return not n_numeric, is_ragged, not self.is_named, is_blank, self.first, -n_numeric
 
-    def starts_with(self, names: Sequence[str]) -> bool:
-        """Whether there are names, and the first line has them all."""
-        top = self.lines[self.first] if self.lines else []
-        heading = Heading(top, len(top))
-        return bool(names) and all(name in heading for name in names)
-
-    def dialect(self, options: TextOptions, known_names: Sequence[str]) -> Dialect:
+    def dialect(self) -> Dialect:
         top = self.lines[self.first][: self.width]
         judged = self._judged(top)
         has_words = any(map(_is_word, judged))
-        names = None if has_words or options.header is False else self._names_above(options)
-        is_header = options.header
+        is_header = self.options.header
+        names = None if has_words or self.is_named or is_header is False else self._names_above()
         if names and not (is_header and self._numbers_may_be_names(judged)):
             is_header = False
         elif is_header is None:
-            is_known = self.starts_with(known_names)
-            is_header = is_known or (has_words and not any(map(is_number, judged)))
+            is_header = self.is_named or (has_words and not any(map(is_number, judged)))
             if not is_header and (has_words or self._numbers_may_be_names(judged)):
                 shown = ", ".join(top[:3])[:60]
                 advice = "say --header or --no-header (header= in Python)"
@@ -116,8 +116,12 @@ class _Cut:
         record = self.records[self.first]
         if not is_header:
             return Dialect(self.separator, self.width, names, record.start)
-        names = [""] * (self.width - len(top)) + top
+        names = [""] * (self.width - len(top)) + [top[0].removeprefix("# "), *top[1:]]
         return Dialect(self.separator, self.width, names, record.end)
+
+    def _has_known_names(self, cells: Cells) -> bool:
+        heading = Heading(cells, len(cells))
+        return bool(self.known_names) and all(name in heading for name in self.known_names)
 
     def _fits(self, cells: Cells) -> bool:
         return _filled(cells) <= self.width <= len(cells)
@@ -129,7 +133,7 @@ class _Cut:
     def _count_titles(self) -> int:
         """Titles and comments may hold numbers only if a header shows that they are no rows."""
         first = next((at for at in range(len(self.lines)) if self._may_be_first(at)), 0)
-        has_header = any(map(_is_word, self._judged(self.lines[first]))) if self.lines else False
+        has_header = any(map(_is_word, self._judged(self.lines[first])))
         for at, cells in enumerate(self.lines[:first]):
             if has_header or (self.separator == " " and _is_comment(cells)):
                 may_be_row = is_number(cells[0])
@@ -142,6 +146,8 @@ class _Cut:
 
     def _may_be_first(self, at: int) -> bool:
         cells = self.lines[at]
+        if self._fits(cells) and self._has_known_names(cells) and cells[0] != "#":
+            return True
         if not self._fits(cells) or _is_comment(cells) or _filled(cells) == 1 < self.width:
             return False
         if at + 1 == len(self.lines) or not self.records[at + 1].follows_gap:
@@ -149,7 +155,7 @@ class _Cut:
         # A title that happens to fit is known by the empty line and the header below it.
         return not all(map(_is_word, self._judged(self.lines[at + 1])))
 
-    def _names_above(self, options: TextOptions) -> Cells | None:
+    def _names_above(self) -> Cells | None:
         """A header in a comment, as NumPy writes it, or with none over the row names, as R does."""
         if not self.first or self.records[self.first].follows_gap:
             return None
@@ -161,13 +167,18 @@ class _Cut:
         firsts = (row[0] for row in self.lines[self.first :])
         has_row_names = all(_WHOLE.fullmatch(cell) or _is_word(cell) for cell in firsts)
         lacks_first = has_row_names and len(cells) == self.width - 1
-        if lacks_first and len(cells) == 1 and self.separator in ", " and not options.separator:
+        if (
+            lacks_first
+            and len(cells) == 1
+            and self.separator in ", "
+            and not self.options.separator
+        ):
             shown = self.separator.join(self.lines[self.first])[:60]
             advice = "give --separator or --decimal (separator= or decimal= in Python)"
             raise ValueError(f"{shown!r} may be one cell or two; {advice}")
         if lacks_first:
             return ["", *cells]
-        if len(cells) > 1 and self.separator != " " and options.header is None:
+        if len(cells) > 1 and self.separator != " " and self.options.header is None:
             advice = "if it is a title, give --skip-rows (skip_rows= in Python)"
             raise ValueError(
                 f"the header has {len(cells)} cells, and the rows {self.width}; {advice}"
@@ -191,9 +202,11 @@ class _Cut:
 
 def find_decimal(rows: list[Cells], separator: str, after_whole_numbers: bool) -> str:
     """The mark in these rows of cells. In 1.200 or 1,200 it may stand between thousands."""
-    marked = [cell for row in rows for cell in row if is_number(cell) and re.search("[.,]", cell)]
-    for cell in marked:
-        if not _THOUSANDS.fullmatch(cell):
+    marked = []
+    for cell in filter(is_number, chain.from_iterable(rows)):
+        if _THOUSANDS.fullmatch(cell):
+            marked.append(cell)
+        elif "." in cell or "," in cell:
             return "," if cell.rfind(",") > cell.rfind(".") else "."
     columns = [list(filter(is_number, cells)) for cells in zip(*rows, strict=True)]
     is_mixed = any(len({bool(_WHOLE.fullmatch(x)) for x in cells}) > 1 for cells in columns)
