@@ -1,4 +1,5 @@
 import pickle
+import re
 import shutil
 from pathlib import Path
 
@@ -149,10 +150,12 @@ def test_utterances_that_cannot_be_aligned_are_named_and_skipped(cli, truth, tmp
     soundfile.write(folder / "ann06.wav", np.full(9000, np.nan), 8000, "FLOAT")
     soundfile.write(folder / "ann07.wav", np.zeros(9000), 100)
     (folder / "._ann08.wav").write_text("what macOS leaves behind")
+    (folder / "zed.lab").write_text("sir")
     result = cli(*ALIGN)
     reasons = ["no transcript", "no words", "words need", "UTF-8", "as audio", "no sound", "finite"]
-    lines = sorted(result.stderr.splitlines())
-    assert lines[0].endswith("16 utterances; skipped 8")
+    *lines, lone = sorted(result.stderr.splitlines())
+    assert "zed.lab: there is no sound file" in lone
+    assert lines[0].endswith("16 utterances; skipped 9")
     for number, (line, reason) in enumerate(zip(lines[1:], [*reasons, "100 Hz"], strict=True)):
         assert f"skipped ann{number:02d}: " in line
         assert reason in line
@@ -169,6 +172,30 @@ def test_a_transcript_of_something_else(cli, truth, tmp_path):
     assert "ann00: it does not sound like its transcript" in result.stderr
     assert "bob00: it has 0.00 s of sound" in result.stderr
     assert "ann00" in read_ctm(cli(*ALIGN, "--keep-misfits").stdout)
+
+
+def test_a_wrong_passage_of_a_long_recording_is_pointed_out(aligner, tmp_path):
+    rng = np.random.default_rng(0)
+    words = rng.choice(list(voices.LEXICON), 200)
+    samples, truth = voices.say(words, rng)
+    soundfile.write(tmp_path / "talk.wav", samples, 8000)
+    (tmp_path / "talk.lab").write_text(" ".join([*words[:100], *["us"] * 30, *words[130:]]))
+    with pytest.warns(UserWarning, match="talk does not sound like its transcript from") as caught:
+        [alignment] = aligner.align(Corpus(tmp_path, voices.LEXICON), keep_misfits=True)
+    start, end = map(int, re.findall(r"\d+", str(caught[0].message)))
+    assert truth[60][0] < start < truth[115][0] < end < truth[170][0]
+    assert_times([word[1:] for word in alignment.words[140:]], truth[140:])
+
+
+def test_too_little_audio_to_train_on_is_warned_of(truth, tmp_path):
+    with pytest.warns(gmmrs.FitWarning, match="s of audio are too few"):
+        Aligner.train(Corpus(tmp_path / "corpus" / "ann" / "ann00.wav", voices.LEXICON))
+
+
+def test_a_saved_model_takes_a_lexicon_in_the_other_case(truth, aligner, tmp_path):
+    (tmp_path / "lower").write_text(voices.LEXICON_TEXT.swapcase())
+    corpora = [Corpus(tmp_path / "corpus", tmp_path / name) for name in ("lower", "lexicon.txt")]
+    assert aligner.align(corpora[0]) == aligner.align(corpora[1])
 
 
 def test_padding_with_zeros_hides_no_pause(truth, tmp_path):

@@ -103,6 +103,7 @@ def train(
     \b
     Examples:
       gmmrs train train.npy -k 256 -o ubm.gmm
+      gmmrs train recordings/ -k 256 -o ubm.gmm
       gmmrs train points.npy -k 2:32 --covariance full -o best.gmm
       gmmrs train more.npy --init ubm.gmm -o refined.gmm
       gmmrs train table.csv --columns x,y -k 3 -o points.gmm

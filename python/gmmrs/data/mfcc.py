@@ -47,6 +47,10 @@ class Cepstra(NamedTuple):
     step: float
     recording_seconds: float
 
+    def seconds(self, frame: int) -> float:
+        """When a frame starts in the recording."""
+        return min(round(self.start + frame * self.step, 6), self.recording_seconds)
+
 
 @dataclass(frozen=True)
 class Mfcc:

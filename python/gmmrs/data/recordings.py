@@ -89,6 +89,16 @@ def files_of(name: str) -> Iterator[str]:
                 yield str(clip.transcript)
 
 
+def lone_transcripts(name: str) -> list[Path]:
+    """The `.lab` files of a folder that have no sound file. A `.txt` may be anything."""
+    if _kaldi_folder(name) or not os.path.isdir(name):
+        return []
+    files = list(_files_in(Path(name)))
+    sounded = {file.with_suffix("") for file in files if _is_sound(file)}
+    transcripts = (file for file in files if file.suffix.lower() == ".lab")
+    return [file for file in transcripts if file.with_suffix("") not in sounded]
+
+
 def _is_audio(name: str) -> bool:
     files = _files_in(Path(name)) if os.path.isdir(name) else [PurePath(name)]
     return bool(_kaldi_folder(name)) or any(map(_is_sound, files))

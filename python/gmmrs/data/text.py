@@ -20,7 +20,8 @@ _TEXT_BYTES = BATCH_BYTES // 2
 _CONTROL = re.compile(rb"[\x00-\x08]")
 _NO_TABLE = (
     "not a table, a .npy, .npz or Parquet file; raw floats need --dim (dim= in Python), "
-    "a Kaldi archive needs ark: before its name, and UTF-16 text needs --encoding utf-16"
+    "audio needs a file of a kind such as .wav or .flac, a Kaldi archive needs ark: before its "
+    "name, and UTF-16 text needs --encoding utf-16"
 )
 
 

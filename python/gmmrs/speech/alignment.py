@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple, Self
 
 from .._base.arrays import as_count
+from .._base.errors import FitWarning, some
 from .._base.records import Record, Saveable, public
 from ..data.batches import grouped
 from ..data.mfcc import Mfcc
 from ..formats.labels import Interval
+from .alignment_tasks import SILENCE, Task, tasks_of, training_share
 from .corpus import Corpus, Utterance
 from .hmm import GmmHmm, Segment
-from .misfit import misfit, usual_limit
+from .misfit import Passage, doubtful_stretches, misfit, passages, usual_limit
 from .pauses import quiet_frames
 from .progress import progress_bar
-from .transcripts import OneOf
 
-SILENCE = "<sil>"
-_PAUSE = OneOf([SILENCE], [])
 _SILENCE_STATES = 3
-# Five and a half hours. Monophones gain nothing from more, and these features take 300 MB.
-_TRAINING_FRAMES = 2_000_000
+# On synthetic sentences, 95% of word edges were within 50 ms with this many, and 64% with half.
+_LEAST_FRAMES_PER_STATE = 55
 # The frames that are aligned at once: enough utterances for many threads.
 _BATCH_FRAMES = 200_000
 
@@ -41,16 +41,6 @@ class Alignment(NamedTuple):
     phones: list[Interval]
     misfit: float = 0.0
     """The nats a frame by which other phones fit the words better. It is low for a true text."""
-
-
-class _Task(NamedTuple):
-    utterance: Utterance
-    transcript: list[OneOf]
-    """The words at the odd places, and an optional pause at each of the others."""
-
-    @property
-    def n_frames(self) -> int:
-        return len(self.utterance.cepstra.frames)
 
 
 class Aligner(Saveable):
@@ -90,7 +80,7 @@ class Aligner(Saveable):
         phones = {phone for word in corpus.lexicon.values() for run in word for phone in run}
         counts = dict.fromkeys(phones, states) | {SILENCE: _SILENCE_STATES}
         features = Mfcc.suiting(corpus.recordings)
-        tasks = _training_share(_tasks(corpus, features, counts, progress))
+        tasks = training_share(tasks_of(corpus, features, counts, progress))
         with progress_bar("training", "passes", None, progress) as advance:
             hmm = GmmHmm.train(
                 (task.utterance.features() for task in tasks),
@@ -102,6 +92,7 @@ class Aligner(Saveable):
                 silence=(SILENCE, (quiet_frames(task.utterance.cepstra) for task in tasks)),
                 callback=lambda _: advance(1),
             )
+        _warn_if_scarce(tasks, hmm)
         return cls(hmm, features.bandwidth)
 
     @property
@@ -121,7 +112,7 @@ class Aligner(Saveable):
         """
         hmm = self._hmm
         counts = {str(unit): len(row) for unit, row in zip(hmm.units, hmm.self_loops, strict=True)}
-        tasks = _tasks(corpus, self._features, counts, progress)
+        tasks = tasks_of(corpus, self._features, counts, progress)
         alignments: list[Alignment] = []
         with progress_bar("aligning", "utterances", len(tasks), progress) as advance:
             for batch in grouped(tasks, lambda task: task.n_frames, _BATCH_FRAMES):
@@ -129,11 +120,13 @@ class Aligner(Saveable):
                 advance(len(batch))
         return alignments if keep_misfits else _without_misfits(alignments, corpus)
 
-    def _align_batch(self, tasks: Sequence[_Task]) -> Iterator[Alignment]:
+    def _align_batch(self, tasks: Sequence[Task]) -> Iterator[Alignment]:
         features = [task.utterance.features() for task in tasks]
         found = self._hmm.segments(features, [task.transcript for task in tasks])
         for task, frames, segments in zip(tasks, features, found, strict=True):
-            yield _alignment(task.utterance, segments, misfit(self._hmm, frames, segments, SILENCE))
+            parts = passages(self._hmm, frames, segments, SILENCE)
+            _warn_of_stretches(task.utterance, parts)
+            yield _alignment(task.utterance, segments, misfit(parts))
 
     def __repr__(self) -> str:
         sizes = f"n_phones={len(self._hmm.units) - 1}, n_gaussians={self._hmm.model.n_gaussians}"
@@ -149,44 +142,28 @@ class Aligner(Saveable):
         return cls(hmm, record.fields["bandwidth"])
 
 
-def _tasks(
-    corpus: Corpus, features: Mfcc, states: dict[str, int], progress: bool | None
-) -> list[_Task]:
-    """The utterances that phones of these `states` can align. The others are skipped."""
-    utterances = corpus.utterances(features, progress)
-    choices: dict[str, OneOf] = {}
-    least_frames: dict[str, int] = {}
-    for word in {word for utterance in utterances for word in utterance.words}:
-        if runs := [run for run in corpus.lexicon[word] if all(phone in states for phone in run)]:
-            choices[word] = OneOf(*runs)
-            least_frames[word] = min(sum(states[phone] for phone in run) for run in runs)
-
-    tasks = []
-    for utterance in utterances:
-        name, _, _, words, cepstra = utterance
-        if unheard := [word for word in words if word not in choices]:
-            phone = next(phone for phone in corpus.lexicon[unheard[0]][0] if phone not in states)
-            corpus.skip(name, f"the model was not trained on the phone {phone} of {unheard[0]!r}")
-            continue
-        needed = sum(least_frames[word] for word in words) * cepstra.step
-        sounding = int((~cepstra.is_blank).sum()) * cepstra.step
-        if needed > sounding:
-            corpus.skip(
-                name, f"it has {sounding:.2f} s of sound, but its words need {needed:.2f} s"
-            )
-            continue
-        spoken = [place for word in words for place in (choices[word], _PAUSE)]
-        tasks.append(_Task(utterance, [_PAUSE, *spoken]))
-    if not tasks:
-        raise ValueError("every utterance was skipped")
-    return tasks
+def _warn_if_scarce(tasks: Sequence[Task], hmm: GmmHmm) -> None:
+    frames = sum(task.n_frames for task in tasks)
+    if frames < (wanted := _LEAST_FRAMES_PER_STATE * len(hmm.model.sizes)):
+        step = tasks[0].utterance.cepstra.step
+        warnings.warn(
+            f"{frames * step:.0f} s of audio are too few to learn {len(hmm.units) - 1} phones, so "
+            f"the times may be far off; give {wanted * step:.0f} s or more, or use a saved model",
+            FitWarning,
+            stacklevel=3,
+        )
 
 
-def _training_share(tasks: list[_Task]) -> list[_Task]:
-    """Utterances from all over the corpus, of about `_TRAINING_FRAMES` at most."""
-    share = _TRAINING_FRAMES / sum(task.n_frames for task in tasks)
-    count = min(max(round(share * len(tasks)), 1), len(tasks))
-    return [tasks[index * len(tasks) // count] for index in range(count)]
+def _warn_of_stretches(utterance: Utterance, parts: Sequence[Passage]) -> None:
+    time = utterance.cepstra.seconds
+    if spans := [
+        f"{time(start):.0f} to {time(end):.0f} s" for start, end in doubtful_stretches(parts)
+    ]:
+        warnings.warn(
+            f"{utterance.name} does not sound like its transcript from {some(spans)}, "
+            "so the times there are doubtful",
+            stacklevel=4,
+        )
 
 
 def _without_misfits(alignments: list[Alignment], corpus: Corpus) -> list[Alignment]:
@@ -207,12 +184,7 @@ def _without_misfits(alignments: list[Alignment], corpus: Corpus) -> list[Alignm
 
 
 def _alignment(utterance: Utterance, segments: Sequence[Segment], misfit: float) -> Alignment:
-    cepstra = utterance.cepstra
-    duration = round(cepstra.recording_seconds, 6)
-
-    def seconds(frame: int) -> float:
-        return min(round(cepstra.start + frame * cepstra.step, 6), duration)
-
+    seconds = utterance.cepstra.seconds
     words = []
     phones = []
     for place, own in groupby(segments, lambda segment: segment.place):
@@ -221,5 +193,5 @@ def _alignment(utterance: Utterance, segments: Sequence[Segment], misfit: float)
         spoken = [Interval(str(each.unit), seconds(each.start), seconds(each.end)) for each in own]
         words.append(Interval(utterance.words[place // 2], spoken[0].start, spoken[-1].end))
         phones += spoken
-    name, speaker, recording, *_ = utterance
-    return Alignment(name, speaker, recording, duration, words, phones, misfit)
+    name, speaker, recording, _, cepstra = utterance
+    return Alignment(name, speaker, recording, cepstra.recording_seconds, words, phones, misfit)

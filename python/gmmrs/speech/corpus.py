@@ -13,7 +13,7 @@ from .._base.arrays import Floats
 from .._base.errors import describe
 from .._base.records import PathLike, public
 from ..data.mfcc import Cepstra, Mfcc, subtract_mean, with_deltas
-from ..data.recordings import Clip, list_recordings
+from ..data.recordings import Clip, list_recordings, lone_transcripts
 from ..formats.lexicon import as_lexicon, read_lexicon, words_of
 from .progress import progress_bar
 
@@ -75,6 +75,8 @@ class Corpus:
         self._check_words(skip_unknown)
         for name, fault in faults.items():
             self.skip(name, fault)
+        for file in lone_transcripts(os.fspath(path)):
+            self.skip(str(file), "there is no sound file of its name, in a format that can be read")
 
     def skip(self, name: str, reason: str) -> None:
         """Notes that an utterance is left out, and warns of it once."""

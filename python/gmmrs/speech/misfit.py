@@ -1,6 +1,8 @@
 """Telling when the best path through a transcript is still not what was said."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,11 +16,24 @@ _LEAST_LIMIT, _MOST_LIMIT = 6.0, 15.0
 _TIMES_THE_MEDIAN = 3
 # Imagined frames that fit well, so that a word or two is not judged on a cough.
 _DOUBT_FRAMES = 30
-_BLOCK_FRAMES = 1 << 14
+# A long recording is also judged in passages of ten seconds of speech.
+_PASSAGE_FRAMES = 1000
 
 
-def misfit(hmm: GmmHmm, frames: Floats, segments: Sequence[Segment], silence: str) -> float:
-    """The mean nats by which the frames of the words fit some other unit better than their own."""
+class Passage(NamedTuple):
+    start: int
+    end: int
+    """One past its last frame."""
+    spoken: int
+    """Its frames that lie in words."""
+    nats: float
+    """By how much, in all, those fit some other unit better than their own."""
+
+
+def passages(
+    hmm: GmmHmm, frames: Floats, segments: Sequence[Segment], silence: str
+) -> list[Passage]:
+    """How well each part of an utterance fits the units that it was aligned with."""
     positions = {unit: position for position, unit in enumerate(hmm.units)}
     first_pdfs = np.cumsum([0, *map(len, hmm.self_loops)])[:-1]
     units = np.repeat(
@@ -26,13 +41,26 @@ def misfit(hmm: GmmHmm, frames: Floats, segments: Sequence[Segment], silence: st
         [segment.end - segment.start for segment in segments],
     )
     spoken = np.flatnonzero(units != positions[silence])
-    total = 0.0
-    for start in range(0, len(spoken), _BLOCK_FRAMES):
-        block = spoken[start : start + _BLOCK_FRAMES]
-        by_unit = np.maximum.reduceat(hmm.model.log_likelihood(frames[block]), first_pdfs, axis=1)
-        own = by_unit[np.arange(len(block)), units[block]]
-        total += float((by_unit.max(axis=1) - own).sum())
-    return total / (len(spoken) + _DOUBT_FRAMES)
+    found = []
+    for part in np.array_split(spoken, max(len(spoken) // _PASSAGE_FRAMES, 1)):
+        by_unit = np.maximum.reduceat(hmm.model.log_likelihood(frames[part]), first_pdfs, axis=1)
+        own = by_unit[np.arange(len(part)), units[part]]
+        nats = float((by_unit.max(axis=1) - own).sum())
+        found.append(Passage(int(part[0]), int(part[-1]) + 1, len(part), nats))
+    return found
+
+
+def misfit(parts: Sequence[Passage]) -> float:
+    """Nats a frame."""
+    return sum(part.nats for part in parts) / (sum(part.spoken for part in parts) + _DOUBT_FRAMES)
+
+
+def doubtful_stretches(parts: Sequence[Passage]) -> Iterator[tuple[int, int]]:
+    """The first and last frame of each run of passages that fit far worse than the best."""
+    limit = usual_limit([min(misfit([part]) for part in parts)])
+    for is_doubtful, run in groupby(parts, lambda part: misfit([part]) > limit):
+        if is_doubtful and len(stretch := list(run)) < len(parts):
+            yield stretch[0].start, stretch[-1].end
 
 
 def usual_limit(misfits: Sequence[float]) -> float:
