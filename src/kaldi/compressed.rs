@@ -2,8 +2,8 @@
 
 use pyo3::PyResult;
 
-use super::floats::{Floats, Shape};
-use super::input::Input;
+use super::floats::Floats;
+use super::input::{Input, Shape};
 
 /// In a `CM` matrix, each column is linear between its knots, which lie at these codes.
 const KNOT_CODES: [u8; 4] = [0, 64, 192, 255];
@@ -15,8 +15,7 @@ pub fn read(input: &mut Input, kind: &str, into: &mut Floats) -> PyResult<Shape>
     let range = f32::from_le_bytes(input.raw()?);
     let rows = i32::from_le_bytes(input.raw()?);
     let columns = i32::from_le_bytes(input.raw()?);
-    let shape = Shape { rows: input.as_count(rows)?, columns: input.as_count(columns)? };
-    input.check_shape(shape)?;
+    let shape = input.as_shape(rows, columns)?;
     if shape.columns == 0 {
         // Kaldi writes an empty matrix with four bytes more than its header has.
         input.skip(&[0; 4])?;

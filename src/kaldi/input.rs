@@ -6,6 +6,8 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
+use super::floats::reserve;
+
 pyo3::import_exception!(gmmrs.formats.kaldi.reader, FormatError);
 
 /// Reads double from the least to the most, so that a jump to a short entry stays cheap.
@@ -25,6 +27,12 @@ pub fn words(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 /// The start of a word, for a message.
 pub fn quoted(word: &[u8]) -> String {
     format!("'{}'", word[..word.len().min(30)].escape_ascii())
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Shape {
+    pub rows: usize,
+    pub columns: usize,
 }
 
 /// A file or a pipe. It waits for no byte that the present item does not need, and takes memory
@@ -97,7 +105,7 @@ impl Input {
         self.window.drain(..self.at);
         self.start = self.position();
         self.at = 0;
-        super::floats::reserve(&mut self.window, more.len())?;
+        reserve(&mut self.window, more.len())?;
         self.window.extend_from_slice(&more);
         Ok(!more.is_empty())
     }
@@ -285,9 +293,17 @@ impl Input {
         }
     }
 
-    pub fn as_count(&self, value: i32) -> PyResult<usize> {
+    fn as_count(&self, value: i32) -> PyResult<usize> {
         let damaged = |_| self.error(format!("a size is {value}, so the data is damaged"));
         value.try_into().map_err(damaged)
+    }
+
+    pub fn as_shape(&self, rows: i32, columns: i32) -> PyResult<Shape> {
+        // Rows without columns take no bytes, so nothing else would bound their number.
+        if columns == 0 && rows > 0 {
+            return Err(self.error(format!("a matrix is {rows} by 0, so the data is damaged")));
+        }
+        Ok(Shape { rows: self.as_count(rows)?, columns: self.as_count(columns)? })
     }
 
     /// An integer that is a size.

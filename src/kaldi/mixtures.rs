@@ -4,8 +4,9 @@
 
 use pyo3::prelude::*;
 
-use super::floats::{Floats, Shape, TextAs};
-use super::input::Input;
+use super::arrays::TextAs;
+use super::floats::Floats;
+use super::input::{Input, Shape};
 
 const HAS_MEANS: u16 = 1;
 const HAS_VARIANCES: u16 = 2;

@@ -1,5 +1,6 @@
 //! The reader of Kaldi's files, which `gmmrs.formats.kaldi` wraps. It knows no model.
 
+mod arrays;
 mod compressed;
 mod floats;
 mod input;
@@ -11,8 +12,9 @@ use pyo3::prelude::*;
 use pyo3::pybacked::{PyBackedBytes, PyBackedStr};
 use pyo3::types::PyBytes;
 
-use floats::{Floats, Shape, TextAs};
-use input::{FormatError, Input, quoted};
+use arrays::TextAs;
+use floats::Floats;
+use input::{FormatError, Input, Shape, quoted};
 use mixtures::{Parameters, Sums};
 use tables::{Lists, Matrices};
 

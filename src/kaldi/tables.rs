@@ -2,8 +2,9 @@
 
 use pyo3::prelude::*;
 
-use super::floats::{Floats, Shape, TextAs};
-use super::input::{Input, words};
+use super::arrays::TextAs;
+use super::floats::Floats;
+use super::input::{Input, Shape, words};
 
 /// What an entry costs in memory besides its values, counted in values.
 const ENTRY_OVERHEAD: usize = 16;
