@@ -114,6 +114,14 @@ def test_selection(covariance, every_level):
     assert isinstance(best, Ragged) and np.array_equal(best.components, np.concatenate(expected))
 
 
+def test_only_the_components_near_the_best():
+    gmm = oracle.random_gmm(0, 20, 3, spread=2)
+    x = gmm.sample(150, 0)
+    found = gmm.top_components(x, 4, within=2)
+    for scores, own in zip(oracle.joint(gmm, x), np.split(found[0], found[1][1:-1]), strict=True):
+        assert own.tolist() == [k for k in np.argsort(-scores)[:4] if scores[k] > scores.max() - 2]
+
+
 def test_kaldis_view_scores_alike():
     diag, full = oracle.random_gmm(0, 3, 4), oracle.random_gmm(0, 3, 4, "full")
     x = diag.sample(5, 0)
