@@ -112,6 +112,11 @@ impl RowsArg<'_> {
             Self::F64(array) => array.as_array().into(),
         }
     }
+
+    /// The rows, in which NaN may stand for a `missing` cell.
+    pub fn data(&self, missing: bool) -> Data<'_> {
+        Data::from(self.view()).with_missing(missing)
+    }
 }
 
 /// A `gmmrs._base.arrays.Data`.
@@ -120,13 +125,15 @@ pub struct DataArg<'py> {
     rows: RowsArg<'py>,
     weights: Option<PyReadonlyArray1<'py, f64>>,
     labels: Option<PyReadonlyArray1<'py, i64>>,
+    missing: bool,
 }
 
 impl DataArg<'_> {
     pub fn view(&self) -> PyResult<Data<'_>> {
         let weights = self.weights.as_ref().map(|weights| weights.as_slice()).transpose()?;
         let labels = self.labels.as_ref().map(|labels| labels.as_slice()).transpose()?;
-        Data::new(self.rows.view(), weights).and_then(|data| data.with_labels(labels)).or_raise()
+        let data = Data::new(self.rows.view(), weights).and_then(|data| data.with_labels(labels));
+        Ok(data.or_raise()?.with_missing(self.missing))
     }
 }
 

@@ -1,8 +1,8 @@
 //! `Gmm` and `Regression`, which `gmmrs.models` wraps.
 
-use gmmrs_core::model::Regression;
+use gmmrs_core::model::{Filling, Regression};
 use gmmrs_core::stats::Totals;
-use gmmrs_core::{Gmm, Layout, Structure, random_stream};
+use gmmrs_core::{Data, Gmm, Layout, Structure, random_stream};
 use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2, ToPyArray};
 use pyo3::prelude::*;
 
@@ -29,6 +29,23 @@ impl StructureArg {
 #[pyclass(frozen, from_py_object, name = "Gmm", module = "gmmrs._core")]
 #[derive(Clone)]
 pub struct PyGmm(pub Gmm);
+
+impl PyGmm {
+    /// One value for each row and component.
+    fn table_shape(&self, data: Data) -> [usize; 2] {
+        [data.rows.count(), self.0.n_components()]
+    }
+
+    fn filled_holes<'py>(
+        &self,
+        py: Python<'py>,
+        rows: RowsArg,
+        filling: Filling,
+    ) -> PyResult<Object<'py>> {
+        let rows = rows.view();
+        filled_like!(py, rows, &[rows.count(), rows.width()], out => self.0.impute(rows, filling, out))
+    }
+}
 
 #[pymethods]
 impl PyGmm {
@@ -87,87 +104,127 @@ impl PyGmm {
         PyArray2::from_owned_array(py, &self.0.gaussians().factors * std::f64::consts::SQRT_2)
     }
 
+    #[pyo3(signature = (rows, selection, missing = false))]
     fn log_likelihood<'py>(
         &self,
         py: Python<'py>,
         rows: RowsArg,
         selection: Option<SelectionArg>,
+        missing: bool,
     ) -> PyResult<Object<'py>> {
-        let rows = rows.view();
+        let data = rows.data(missing);
         let selection = selection.as_ref().map(SelectionArg::view).transpose()?;
-        filled_like!(py, rows, &[rows.count()], out => match selection {
-            None => self.0.log_likelihood(rows, out),
-            Some(selection) => self.0.log_likelihood_selected(rows, selection, out),
+        filled_like!(py, data.rows, &[data.rows.count()], out => match selection {
+            None => self.0.log_likelihood_of_each(data, out),
+            Some(selection) => self.0.score_listed(data, |model| {
+                model.log_likelihood_selected(data.rows, selection, out)
+            }),
         })
     }
 
+    #[pyo3(signature = (rows, selection, missing = false))]
     fn component_log_likelihood<'py>(
         &self,
         py: Python<'py>,
         rows: RowsArg,
         selection: Option<SelectionArg>,
+        missing: bool,
     ) -> PyResult<Object<'py>> {
-        let rows = rows.view();
+        let data = rows.data(missing);
         match selection.as_ref().map(SelectionArg::view).transpose()? {
-            None => filled_like!(py, rows, &[rows.count(), self.0.n_components()], out => {
-                self.0.component_log_likelihood(rows, out)
+            None => filled_like!(py, data.rows, &self.table_shape(data), out => {
+                self.0.score_each(data, out, Gmm::component_log_likelihood)
             }),
-            Some(selection) => filled_like!(py, rows, &[selection.entries()], out => {
-                self.0.component_log_likelihood_selected(rows, selection, out)
+            Some(selection) => filled_like!(py, data.rows, &[selection.entries()], out => {
+                self.0.score_listed(data, |model| {
+                    model.component_log_likelihood_selected(data.rows, selection, out)
+                })
             }),
         }
     }
 
+    #[pyo3(signature = (rows, selection, missing = false))]
     fn posteriors<'py>(
         &self,
         py: Python<'py>,
         rows: RowsArg,
         selection: Option<SelectionArg>,
+        missing: bool,
     ) -> PyResult<Object<'py>> {
-        let rows = rows.view();
+        let data = rows.data(missing);
         match selection.as_ref().map(SelectionArg::view).transpose()? {
-            None => filled_like!(py, rows, &[rows.count(), self.0.n_components()], out => {
-                self.0.posteriors(rows, out)
+            None => filled_like!(py, data.rows, &self.table_shape(data), out => {
+                self.0.score_each(data, out, Gmm::posteriors)
             }),
-            Some(selection) => filled_like!(py, rows, &[selection.entries()], out => {
-                self.0.posteriors_selected(rows, selection, out)
+            Some(selection) => filled_like!(py, data.rows, &[selection.entries()], out => {
+                self.0.score_listed(data, |model| model.posteriors_selected(data.rows, selection, out))
             }),
         }
     }
 
-    fn mahalanobis<'py>(&self, py: Python<'py>, rows: RowsArg) -> PyResult<Object<'py>> {
-        let rows = rows.view();
-        let shape = [rows.count(), self.0.n_components()];
-        filled_like!(py, rows, &shape, out => self.0.mahalanobis(rows, out))
+    #[pyo3(signature = (rows, missing = false))]
+    fn mahalanobis<'py>(
+        &self,
+        py: Python<'py>,
+        rows: RowsArg,
+        missing: bool,
+    ) -> PyResult<Object<'py>> {
+        let data = rows.data(missing);
+        filled_like!(py, data.rows, &self.table_shape(data), out => {
+            self.0.score_each(data, out, Gmm::mahalanobis)
+        })
     }
 
-    fn predict<'py>(&self, py: Python<'py>, rows: RowsArg) -> PyResult<Object<'py>> {
-        let rows = rows.view();
-        filled(py, &[rows.count()], |out| self.0.predict(rows, out))
+    #[pyo3(signature = (rows, missing = false))]
+    fn predict<'py>(&self, py: Python<'py>, rows: RowsArg, missing: bool) -> PyResult<Object<'py>> {
+        let data = rows.data(missing);
+        filled(py, &[data.rows.count()], |out| self.0.score_each(data, out, Gmm::predict))
     }
 
+    #[pyo3(signature = (rows, n, depth, missing = false))]
     fn top_components<'py>(
         &self,
         py: Python<'py>,
         rows: RowsArg,
         n: usize,
         depth: Option<f64>,
+        missing: bool,
     ) -> PyResult<Object<'py>> {
-        let rows = rows.view();
-        filled(py, &[rows.count(), n.min(self.0.n_components())], |out| {
-            self.0.top_components_within(rows, n, depth, out)
+        let data = rows.data(missing);
+        filled(py, &[data.rows.count(), n.min(self.0.n_components())], |out| {
+            self.0.score_each(data, out, |model, rows, out| {
+                model.top_components_within(rows, n, depth, out)
+            })
         })
     }
 
+    #[pyo3(signature = (rows, selection, missing = false))]
     fn rank_selected<'py>(
         &self,
         py: Python<'py>,
         rows: RowsArg,
         selection: SelectionArg,
+        missing: bool,
     ) -> PyResult<Object<'py>> {
-        let rows = rows.view();
+        let data = rows.data(missing);
         let selection = selection.view()?;
-        filled(py, &[selection.entries()], |out| self.0.rank_selected(rows, selection, out))
+        filled(py, &[selection.entries()], |out| {
+            self.0.score_listed(data, |model| model.rank_selected(data.rows, selection, out))
+        })
+    }
+
+    /// The rows with their holes at their expected values, or with a `seed` drawn at random.
+    fn impute<'py>(
+        &self,
+        py: Python<'py>,
+        rows: RowsArg,
+        seed: Option<u64>,
+    ) -> PyResult<Object<'py>> {
+        self.filled_holes(py, rows, seed.map_or(Filling::Mean, |seed| Filling::Draw { seed }))
+    }
+
+    fn hole_deviations<'py>(&self, py: Python<'py>, rows: RowsArg) -> PyResult<Object<'py>> {
+        self.filled_holes(py, rows, Filling::StandardDeviation)
     }
 
     fn totals(&self, py: Python, data: DataArg) -> PyResult<PyTotals> {

@@ -53,7 +53,7 @@ impl Error {
 
 #[derive(Debug, thiserror::Error)]
 pub enum RowFault {
-    #[error(", column {column} is {value}; remove or impute values that are not finite")]
+    #[error(", column {column} is {value}; {}", remedy(*value))]
     NotFinite { column: usize, value: f64 },
 
     #[error(" has weight {0}; weights must be finite and not negative")]
@@ -65,6 +65,14 @@ pub enum RowFault {
     /// What is wrong with the row's list of components.
     #[error("{0}")]
     List(String),
+}
+
+fn remedy(value: f64) -> &'static str {
+    if value.is_nan() {
+        "if it stands for a missing value, give --missing (missing=True in Python)"
+    } else {
+        "remove or replace values that are not finite"
+    }
 }
 
 /// For an attempt that may fail without harm. An error of the caller's own still ends the job.

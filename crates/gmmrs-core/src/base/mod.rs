@@ -1,6 +1,7 @@
 //! What every layer stands on: errors, the input, storage, linear algebra, threads and SIMD.
 
 pub mod error;
+mod holes;
 pub mod layout;
 pub mod linalg;
 pub mod pairs;

@@ -1,5 +1,6 @@
 //! The input: a borrowed matrix of either float type, in any layout, with optional row weights.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use ndarray::{Array2, ArrayBase, ArrayView2, Axis, Ix2, ViewRepr, s};
@@ -132,6 +133,7 @@ pub struct Data<'a> {
     pub rows: Rows<'a>,
     weights: Option<&'a [f64]>,
     labels: Option<&'a [i64]>,
+    missing: bool,
 }
 
 impl<'a> Data<'a> {
@@ -147,7 +149,7 @@ impl<'a> Data<'a> {
                 "the weights are too large to add up; rescale them"
             );
         }
-        Ok(Self { rows, weights, labels: None })
+        Ok(Self { rows, weights, labels: None, missing: false })
     }
 
     /// Pins each row to the component that its label names. A label of −1 leaves the row free.
@@ -158,6 +160,15 @@ impl<'a> Data<'a> {
             ensure!(given == count, "there are {given} labels for {count} rows");
         }
         Ok(Self { labels, ..self })
+    }
+
+    /// Says whether NaN stands for a missing cell. Otherwise it is an error.
+    pub fn with_missing(self, missing: bool) -> Self {
+        Self { missing, ..self }
+    }
+
+    pub fn missing(&self) -> bool {
+        self.missing
     }
 
     pub fn labels(&self) -> Option<&'a [i64]> {
@@ -190,6 +201,7 @@ impl<'a> Data<'a> {
             rows: self.rows.slice(range.clone()),
             weights: self.weights.map(|weights| &weights[range.clone()]),
             labels: self.labels.map(|labels| &labels[range]),
+            missing: self.missing,
         }
     }
 
@@ -211,11 +223,18 @@ impl<'a> Data<'a> {
         }
     }
 
-    /// The sum of the weights, and the number of rows whose weight is not zero.
+    /// The sum of the weights, and the number of rows whose weight is not zero. A row whose cells
+    /// are all missing counts in neither.
     pub fn totals(&self) -> (f64, usize) {
+        let empty = if self.missing { self.rows.empty_rows() } else { Vec::new() };
         let Some(weights) = self.weights else {
-            return (self.rows.count() as f64, self.rows.count());
+            let count = self.rows.count() - empty.len();
+            return (count as f64, count);
         };
+        let mut weights = Cow::Borrowed(weights);
+        for row in empty {
+            weights.to_mut()[row] = 0.0;
+        }
         (sum(weights.len(), |i| weights[i]), weights.iter().filter(|&&w| w > 0.0).count())
     }
 
@@ -223,13 +242,13 @@ impl<'a> Data<'a> {
     pub fn select(&self, indices: &[usize]) -> OwnedData {
         let weights = self.weights.map(|weights| indices.iter().map(|&i| weights[i]).collect());
         let labels = self.labels.map(|labels| indices.iter().map(|&i| labels[i]).collect());
-        OwnedData { rows: self.rows.select(indices), weights, labels }
+        OwnedData { rows: self.rows.select(indices), weights, labels, missing: self.missing }
     }
 }
 
 impl<'a> From<Rows<'a>> for Data<'a> {
     fn from(rows: Rows<'a>) -> Self {
-        Self { rows, weights: None, labels: None }
+        Self { rows, weights: None, labels: None, missing: false }
     }
 }
 
@@ -238,6 +257,7 @@ pub struct OwnedData {
     pub(crate) rows: OwnedRows,
     pub(crate) weights: Option<Vec<f64>>,
     pub(crate) labels: Option<Vec<i64>>,
+    pub(crate) missing: bool,
 }
 
 impl OwnedData {
@@ -246,6 +266,7 @@ impl OwnedData {
             rows: self.rows.view(),
             weights: self.weights.as_deref(),
             labels: self.labels.as_deref(),
+            missing: self.missing,
         }
     }
 }

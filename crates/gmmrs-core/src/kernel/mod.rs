@@ -8,6 +8,7 @@
 //! Rows are taken in *strips* of 64. A strip's scores stay in the cache until they have been used,
 //! so no table of all rows by all components ever exists.
 
+mod holes;
 mod parameters;
 mod precision;
 mod score;
@@ -15,6 +16,7 @@ mod scores;
 mod sum;
 pub mod tuning;
 
+pub use holes::{HoleScorer, HoledStrip};
 pub use precision::Precision;
 pub use score::{Gaussians, Need, Plan, Ranking, Route, Scorer, nearest};
 pub use scores::{Lists, Posteriors, Scores, Table};

@@ -7,11 +7,17 @@ use crate::base::pieces::{chunk_rows, cut};
 use crate::linalg::{self, add_scaled, product};
 use crate::{Layout, Real, Result, Rows, ensure, parallel};
 
+/// The posteriors that a block of predictions holds, which should stay in the second-level cache.
+const BLOCK_POSTERIORS: usize = 1 << 17;
+const BLOCK_ROWS: (usize, usize) = (64, 2048);
+
 /// A model seen as a predictor of its other columns y from some given columns x.
 ///
 /// Under component k, y given x is Gaussian with mean μ_y + Σ_yx Σ_xx⁻¹ (x − μ_x) and covariance
-/// Σ_yy − Σ_yx Σ_xx⁻¹ Σ_xy.
+/// Σ_yy − Σ_yx Σ_xx⁻¹ Σ_xy. Rows that share their holes are scored, summed and filled by this too.
 pub struct Regression {
+    pub given_columns: Vec<usize>,
+    pub rest_columns: Vec<usize>,
     /// The model of x.
     pub given: Gmm,
     /// The model of y where each component has x at its own mean.
@@ -28,7 +34,8 @@ impl Gmm {
         let mut seen = vec![false; d];
         for &column in columns {
             ensure!(column < d, "there is no column {column} in a model of {d} columns");
-            ensure!(!std::mem::replace(&mut seen[column], true), "column {column} is given twice");
+            ensure!(!seen[column], "column {column} is given twice");
+            seen[column] = true;
         }
         let entries = match self.layout() {
             Layout::Diagonal => columns.to_vec(),
@@ -36,49 +43,51 @@ impl Gmm {
                 columns.iter().flat_map(|i| columns.iter().map(move |j| i * d + j)).collect()
             }
         };
-        let structure = self.structure().of_marginal();
-        let (means, covariances) =
-            (self.means().select(Axis(1), columns), self.covariances().select(Axis(1), &entries));
-        Self::new(structure, self.weights().to_vec(), means, covariances)
+        let means = self.means().select(Axis(1), columns);
+        let covariances = self.covariances().select(Axis(1), &entries);
+        Self::fitted(self.structure().of_marginal(), self.weights().to_vec(), means, covariances)
     }
 
     /// Prepares to predict the other columns, in their present order, from `columns`.
     pub fn regression(&self, columns: &[usize]) -> Result<Regression> {
-        let (given, d) = (self.marginal(columns)?, self.n_features());
-        let others: Vec<usize> = (0..d).filter(|column| !columns.contains(column)).collect();
-        ensure!(!others.is_empty(), "all {d} columns are given, so none is left to predict");
-        let rest = self.marginal(&others)?;
-        if self.layout() == Layout::Diagonal {
-            return Ok(Regression { given, rest, slopes: Vec::new() });
+        let d = self.n_features();
+        let given = self.marginal(columns)?;
+        let rest_columns: Vec<usize> = (0..d).filter(|column| !columns.contains(column)).collect();
+        ensure!(!rest_columns.is_empty(), "all {d} columns are given, so none is left to predict");
+        let rest = self.marginal(&rest_columns)?;
+        let given_columns = columns.to_vec();
+        let mut regression =
+            Regression { given_columns, rest_columns, given, rest, slopes: Vec::new() };
+        if self.layout() == Layout::Full {
+            let cycles = self.n_components() * Layout::Full.factor_cycles(d);
+            let condition = |k| Ok(regression.condition(k, self.covariance(k)));
+            let parts = parallel::map(self.n_components(), cycles, condition)?;
+            let components: Vec<Component>;
+            (components, regression.slopes) = parts.into_iter().unzip();
+            regression.rest = Self::from_components(self.structure().of_marginal(), &components)?;
         }
-        let square =
-            |values, size| ArrayView2::from_shape((size, size), values).expect("full layout");
-        let cycles = self.n_components() * Layout::Full.factor_cycles(d);
-        let parts = parallel::map(self.n_components(), cycles, |k| {
-            // The kernels' factor W has Σ_xx⁻¹ = 2 Wᵀ W.
-            let factor = square(linalg::row(&given.gaussians().factors, k), columns.len());
-            let cross =
-                square(self.covariance(k), d).select(Axis(0), columns).select(Axis(1), &others);
-            let whitened = product(factor, cross.view());
-            let mut component = rest.component(k);
-            let explained = product(whitened.t(), whitened.view());
-            add_scaled(
-                &mut component.covariance,
-                -2.0,
-                explained.as_slice().expect("standard layout"),
-            );
-            Ok((component, product(factor.t(), whitened.view()) * 2.0))
-        })?;
-        let (components, slopes): (Vec<Component>, _) = parts.into_iter().unzip();
-        Ok(Regression {
-            given,
-            rest: Self::from_components(rest.structure().clone(), &components)?,
-            slopes,
-        })
+        Ok(regression)
     }
 }
 
 impl Regression {
+    /// Component `k` of y given x, and its slope, while `rest` is still the marginal of y.
+    fn condition(&self, k: usize, covariance: &[f64]) -> (Component, Array2<f64>) {
+        let given = self.given_columns.len();
+        let d = given + self.rest_columns.len();
+        // The kernels' factor W has Σ_xx⁻¹ = 2 Wᵀ W.
+        let factor = linalg::row(&self.given.gaussians().factors, k);
+        let factor = ArrayView2::from_shape((given, given), factor).expect("full layout");
+        let entry =
+            |(i, j): (usize, usize)| covariance[self.given_columns[i] * d + self.rest_columns[j]];
+        let cross = Array2::from_shape_fn((given, d - given), entry);
+        let whitened = product(factor, cross.view());
+        let explained = product(whitened.t(), whitened.view());
+        let mut component = self.rest.component(k);
+        add_scaled(&mut component.covariance, -2.0, explained.as_slice().expect("standard layout"));
+        (component, product(factor.t(), whitened.view()) * 2.0)
+    }
+
     /// E[y | x] under component `k`, for the rows at `indices`.
     pub fn component_means(&self, k: usize, rows: Rows, indices: &[usize]) -> Array2<f64> {
         let mut means = match self.slopes.get(k) {
@@ -86,10 +95,8 @@ impl Regression {
             Some(slope) => {
                 let centre = self.given.mean(k);
                 let deviation = |(i, j)| rows.get(indices[i], j) - centre[j];
-                product(
-                    Array2::from_shape_fn((indices.len(), centre.len()), deviation).view(),
-                    slope.view(),
-                )
+                let deviations = Array2::from_shape_fn((indices.len(), centre.len()), deviation);
+                product(deviations.view(), slope.view())
             }
         };
         means += &self.rest.means().row(k);
@@ -101,31 +108,50 @@ impl Regression {
         let row = ArrayView2::from_shape((1, values.len()), values).expect("one row").into();
         let mut weights = vec![0.0; self.given.n_components()];
         self.given.posteriors(row, &mut weights)?;
-        let means = (0..weights.len())
-            .map(|k| self.component_means(k, row, &[0]).into_raw_vec_and_offset().0);
-        let means = linalg::stack(means, self.rest.n_features());
-        Gmm::new(self.rest.structure().clone(), weights, means, self.rest.covariances().clone())
+        let mean = |k| self.component_means(k, row, &[0]).into_raw_vec_and_offset().0;
+        let means = linalg::stack((0..weights.len()).map(mean), self.rest.n_features());
+        Gmm::fitted(self.rest.structure().clone(), weights, means, self.rest.covariances().clone())
     }
 
     /// E[y | x] of each row, over all components: (N, columns of y).
     pub fn predict<O: Real>(&self, rows: Rows, out: &mut [O]) -> Result<()> {
         rows.check_shape(self.given.n_features())?;
-        let (count, k, width) = (rows.count(), self.given.n_components(), self.rest.n_features());
+        let count = rows.count();
+        let (k, width) = self.rest.means().dim();
         assert_eq!(out.len(), count * width);
         let per_row = k as f64 * (self.given.gaussians().cycles::<f64>() + width as f64);
-        let block = chunk_rows(count, per_row, 0).min(((1 << 17) / k).clamp(64, 2048));
-        let blocks = cut(0..count, block).zip(out.chunks_mut(block * width));
+        let most = (BLOCK_POSTERIORS / k).clamp(BLOCK_ROWS.0, BLOCK_ROWS.1);
+        let block = chunk_rows(count, per_row, 0).min(most);
         parallel::for_each(
-            blocks,
+            cut(0..count, block).zip(out.chunks_mut(block * width)),
             count * per_row as usize,
             || (),
             |(), (range, out)| {
                 let means = self.predict_block(rows.slice(range.clone()), O::NEGLIGIBLE.exp());
                 let means = means.map_err(|error| error.renumbered(|row| range.start + row))?;
-                out.iter_mut().zip(means).for_each(|(slot, mean)| *slot = O::of(mean));
+                for (slot, mean) in out.iter_mut().zip(means) {
+                    *slot = O::of(mean);
+                }
                 Ok(())
             },
         )
+    }
+
+    /// Each row x with its E[y | x], in the columns of the whole model.
+    pub(super) fn complete<O: Real>(&self, rows: Rows, out: &mut [O]) -> Result<()> {
+        let width = self.rest_columns.len();
+        let mut predicted = vec![O::zero(); rows.count() * width];
+        self.predict(rows, &mut predicted)?;
+        let whole_rows = out.chunks_exact_mut(rows.width() + width);
+        for (row, (out, predicted)) in whole_rows.zip(predicted.chunks_exact(width)).enumerate() {
+            for (j, &column) in self.given_columns.iter().enumerate() {
+                out[column] = O::of(rows.get(row, j));
+            }
+            for (&column, &value) in self.rest_columns.iter().zip(predicted) {
+                out[column] = value;
+            }
+        }
+        Ok(())
     }
 
     fn predict_block(&self, rows: Rows, negligible: f64) -> Result<Array2<f64>> {

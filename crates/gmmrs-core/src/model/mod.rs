@@ -4,7 +4,9 @@ mod condition;
 mod constrain;
 mod covariance;
 mod geometry;
+mod impute;
 mod merge;
+mod patterns;
 mod sample;
 mod score;
 mod selection;
@@ -19,7 +21,9 @@ use once_cell::race::OnceBox;
 pub use condition::Regression;
 pub use covariance::{CovarianceStep, FittedCovariances, raise_to};
 pub use geometry::{Geometry, Sharing};
+pub use impute::Filling;
 pub use merge::Merger;
+pub(crate) use patterns::{Part, unless_holes};
 pub use selection::{Selection, SelectionScorer};
 pub use structure::Structure;
 
@@ -48,6 +52,7 @@ struct Parameters {
     gaussians: Gaussians,
     /// Cholesky factors of the covariances, which only sampling and splitting need.
     roots: OnceBox<Array2<f64>>,
+    for_holes: OnceBox<Gmm>,
 }
 
 /// One weighted Gaussian, for code that assembles a model piece by piece.
@@ -120,6 +125,7 @@ impl Gmm {
             covariances,
             gaussians,
             roots: OnceBox::new(),
+            for_holes: OnceBox::new(),
         })))
     }
 
@@ -188,6 +194,20 @@ impl Gmm {
     /// The model as the kernels see it.
     pub fn gaussians(&self) -> &Gaussians {
         &self.0.gaussians
+    }
+
+    /// The same model, with the kernels that take NaN for a missing cell in place of the others.
+    fn for_holes(&self) -> &Self {
+        self.0.for_holes.get_or_init(|| {
+            Box::new(Self(Arc::new(Parameters {
+                structure: self.structure().clone(),
+                weights: self.weights().to_vec(),
+                covariances: self.covariances().clone(),
+                gaussians: self.gaussians().for_holes(self.weights(), self.covariances()),
+                roots: OnceBox::new(),
+                for_holes: OnceBox::new(),
+            })))
+        })
     }
 
     /// The lower triangular L with L Lᵀ = covariance `k`, stored by column.

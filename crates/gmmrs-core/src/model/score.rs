@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Gmm;
+use super::{Gmm, unless_holes};
 use crate::base::pieces::{chunk_rows, cut};
 use crate::kernel::{Need, Plan, Ranking, Route, Scorer};
 use crate::simd::transpose::store_rows;
@@ -100,6 +100,11 @@ impl Gmm {
     /// Σ weight × log-likelihood over all rows. A labelled row counts its own component alone.
     pub fn total_log_likelihood(&self, data: Data) -> Result<f64> {
         data.check_labels(self.n_components())?;
+        unless_holes(data, |data| self.total_at_once(data))
+            .unwrap_or_else(|| self.total_by_pattern(data))
+    }
+
+    fn total_at_once(&self, data: Data) -> Result<f64> {
         in_precision!(self.gaussians(), data.rows, T => {
             let plan = Plan::new::<T>(self.gaussians(), data.rows, Need::sum::<T>());
             Pass::new::<T>(self, data.rows).sum(|| plan.scorer::<T>(), |scorer, strip| {

@@ -8,8 +8,8 @@ use ndarray::Array2;
 use super::centres::Centres;
 use super::{Stats, rounding};
 use crate::base::pieces::{chunk_rows, cut};
-use crate::kernel::{Accumulator, Moments, Need, Plan, tuning};
-use crate::model::SelectionScorer;
+use crate::kernel::{Accumulator, Moments, Need, Plan, Scorer, tuning};
+use crate::model::{SelectionScorer, unless_holes};
 use crate::simd::STRIP;
 use crate::{Data, Gmm, Layout, Real, Result, Selection, ensure, parallel, unless_invalid};
 
@@ -40,17 +40,34 @@ impl Job<'_> {
         scratch: impl Fn() -> W + Sync,
         add_block: impl Fn(&mut W, Range<usize>, &mut Accumulator<A>) -> Result<f64> + Sync,
     ) -> Result<Stats> {
+        let k = self.means.nrows();
+        let centres = Centres::<A>::near(self.means);
+        let total = self.sum(
+            || (scratch(), Accumulator::new(self.data.rows, self.layout, centres.values())),
+            |(own, accumulator), block, moments| {
+                accumulator.start_block(block.clone().into(), k);
+                let log_likelihood = add_block(own, block, accumulator)?;
+                accumulator.finish_block((0..k).into(), moments);
+                Ok(log_likelihood)
+            },
+        )?;
+        self.stats(centres.into_wide(), total)
+    }
+
+    /// Here `add_block` adds to the moments itself.
+    fn sum<W>(
+        &self,
+        scratch: impl Fn() -> W + Sync,
+        add_block: impl Fn(&mut W, Range<usize>, &mut Moments) -> Result<f64> + Sync,
+    ) -> Result<Partial> {
         let count = self.data.rows.count();
         let (k, d) = self.means.dim();
-        let centres = Centres::<A>::near(self.means);
         let chunk = self.chunk_rows();
-        let sum_chunk = |(own, accumulator): &mut (W, Accumulator<A>), index: usize| {
+        let sum_chunk = |own: &mut W, index: usize| {
             let mut partial =
                 Partial { moments: Moments::zeros(self.layout, k, d), log_likelihood: 0.0 };
             for block in cut(index * chunk..count.min((index + 1) * chunk), self.block_rows) {
-                accumulator.start_block(block.clone().into(), k);
-                partial.log_likelihood += add_block(own, block, accumulator)?;
-                accumulator.finish_block((0..k).into(), &mut partial.moments);
+                partial.log_likelihood += add_block(own, block, &mut partial.moments)?;
                 parallel::poll_interrupt()?;
             }
             Ok(partial)
@@ -63,18 +80,13 @@ impl Job<'_> {
             }
             None => total = Some(partial),
         };
-        let scratch =
-            || (scratch(), Accumulator::new(self.data.rows, self.layout, centres.values()));
         let cycles = (self.cycles_per_row * count as f64) as usize;
         parallel::in_order(count.div_ceil(chunk), cycles, scratch, sum_chunk, merge)?;
-        let total = total.expect("there are rows");
-        Stats::of_pass(
-            self.layout,
-            centres.into_wide(),
-            total.moments,
-            total.log_likelihood,
-            self.data,
-        )
+        Ok(total.expect("there are rows"))
+    }
+
+    fn stats(&self, centres: Arc<Array2<f64>>, total: Partial) -> Result<Stats> {
+        Stats::of_pass(self.layout, centres, total.moments, total.log_likelihood, self.data)
     }
 
     fn chunk_rows(&self) -> usize {
@@ -95,6 +107,13 @@ impl Gmm {
             selection.is_none() || data.labels().is_none(),
             "give either labels or a selection, not both"
         );
+        unless_holes(data, |data| self.accumulate_at_once(data, selection)).unwrap_or_else(|| {
+            ensure!(selection.is_none(), "rows with holes cannot be accumulated with a selection");
+            self.accumulate_incomplete(data)
+        })
+    }
+
+    fn accumulate_at_once(&self, data: Data, selection: Option<Selection>) -> Result<Stats> {
         self.gaussians().run(&data.rows, |single| {
             if !single {
                 return self.accumulate_in::<f64, f64>(data, selection);
@@ -117,6 +136,7 @@ impl Gmm {
         selection: Option<Selection>,
     ) -> Result<Stats> {
         match selection {
+            None if self.gaussians().are_for_holes() => self.accumulate_holed::<A>(data),
             None => self.accumulate_all::<T, A>(data),
             Some(selection) => self.accumulate_selected::<T, A>(data, selection),
         }
@@ -145,6 +165,31 @@ impl Gmm {
                 Ok(log_likelihood)
             },
         )
+    }
+
+    /// The kernels for holes score and sum in one precision.
+    fn accumulate_holed<T: Real>(&self, data: Data) -> Result<Stats> {
+        let gaussians = self.gaussians();
+        let scoring = self.n_components() as f64 * gaussians.cycles::<T>();
+        let job = Job {
+            data,
+            layout: self.layout(),
+            means: &Arc::new(gaussians.held_means::<T>()),
+            block_rows: tuning::MOST_BLOCK_ROWS,
+            cycles_per_row: 2.0 * (scoring + tuning::adding_cycles(self.layout(), self.n_features())),
+        };
+        let total = job.sum(
+            || Scorer::<T>::new(gaussians, data.rows),
+            |scorer, block, moments| {
+                let mut log_likelihood = 0.0;
+                for strip in cut(block, STRIP) {
+                    log_likelihood += scorer.score_holed(data, strip)?.add(moments);
+                }
+                scorer.finish_holed(moments);
+                Ok(log_likelihood)
+            },
+        )?;
+        job.stats(job.means.clone(), total)
     }
 
     fn accumulate_selected<T: Real, A: Real>(

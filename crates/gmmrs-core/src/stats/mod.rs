@@ -4,6 +4,7 @@ mod accumulate;
 mod candidates;
 mod centres;
 mod groups;
+mod incomplete;
 mod near;
 mod neighbours;
 mod rounding;

@@ -2,6 +2,7 @@
 
 use std::ops::Deref;
 
+use ndarray::Array2;
 use once_cell::race::OnceBox;
 
 use super::few::FewKernel;
@@ -9,6 +10,7 @@ use super::pairs::PairKernel;
 use super::screen::Screen;
 use super::sieve::Sieve;
 use super::strips::StripKernel;
+use crate::kernel::holes::Marginals;
 use crate::kernel::parameters::Parameters;
 use crate::kernel::precision::Precision;
 use crate::simd::{Both, Buffer, Family, Real, cast, padded, zeros};
@@ -16,6 +18,8 @@ use crate::{Error, Layout, Result, RowFault, Rows};
 
 pub struct Gaussians {
     parameters: Parameters,
+    /// Present if these Gaussians are for rows with holes.
+    pub(in crate::kernel) marginals: Option<Marginals>,
     // These are built on first use, and without a lock that a fork could leave held.
     packed: Both<Lazy>,
     screen: OnceBox<Option<Screen>>,
@@ -51,15 +55,34 @@ impl Gaussians {
     pub fn new(
         layout: Layout,
         weights: &[f64],
-        means: ndarray::Array2<f64>,
-        covariances: &ndarray::Array2<f64>,
+        means: Array2<f64>,
+        covariances: &Array2<f64>,
     ) -> Result<Self> {
-        let parameters = Parameters::new(layout, weights, means, covariances)?;
-        Ok(Self {
-            parameters,
-            packed: Both(OnceBox::new(), OnceBox::new()),
-            screen: OnceBox::new(),
-        })
+        Ok(Self::of(Parameters::new(layout, weights, means, covariances)?, None))
+    }
+
+    fn of(parameters: Parameters, marginals: Option<Marginals>) -> Self {
+        let packed = Both(OnceBox::new(), OnceBox::new());
+        Self { parameters, marginals, packed, screen: OnceBox::new() }
+    }
+
+    /// The same Gaussians, for rows in which NaN stands for a missing cell.
+    pub fn for_holes(&self, weights: &[f64], covariances: &Array2<f64>) -> Self {
+        let marginals = Marginals::new(self, weights, covariances);
+        let keeps_arithmetic = marginals.allow_single(self.precision());
+        let parameters = if keeps_arithmetic { self.parameters.clone() } else { self.uncentred() };
+        Self::of(parameters, Some(marginals))
+    }
+
+    pub fn are_for_holes(&self) -> bool {
+        self.marginals.is_some()
+    }
+
+    /// The means as the kernels for holes hold them in `T`, which their sums are about.
+    pub fn held_means<T: Real>(&self) -> Array2<f64> {
+        let centre = self.centre();
+        let held = |(k, j)| centre[j] + T::of(self.means[[k, j]] - centre[j]).wide();
+        Array2::from_shape_fn(self.means.dim(), held)
     }
 
     pub fn allows_single(&self) -> bool {

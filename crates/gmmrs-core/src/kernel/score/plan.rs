@@ -49,6 +49,9 @@ impl<'a> Plan<'a> {
         let gaussians = self.gaussians;
         let d = gaussians.features();
         let rows = self.rows.count();
+        if gaussians.are_for_holes() {
+            return None;
+        }
         let route = match gaussians.layout {
             Layout::Diagonal => {
                 // NEON has no instruction for it.

@@ -11,9 +11,10 @@ use super::sieve::{Sifted, Sifting};
 use crate::base::pairs::{ByComponent, Pair};
 use crate::base::stage::Stage;
 use crate::base::subset::Subset;
+use crate::kernel::holes::{HoleScorer, HoledStrip};
 use crate::kernel::precision::Precision;
 use crate::kernel::scores::{Lists, Scores, Table};
-use crate::kernel::tuning;
+use crate::kernel::{Moments, tuning};
 use crate::simd::softmax::{log_sum_exp, maximum};
 use crate::simd::{Buffer, Lanes, Real, STRIP, first_not_finite, room, room_for_lanes, zeros};
 use crate::{Data, Error, Layout, Result, RowFault, Rows};
@@ -36,7 +37,7 @@ impl Route {
     pub fn dense(gaussians: &Gaussians, rows: usize) -> Self {
         let many_diagonal = gaussians.layout == Layout::Diagonal && gaussians.count() >= STRIP;
         let few = if many_diagonal { tuning::FEW_ROWS_MANY_DIAGONAL } else { tuning::FEW_ROWS };
-        if rows <= few { Self::Rows } else { Self::Strips }
+        if rows <= few && !gaussians.are_for_holes() { Self::Rows } else { Self::Strips }
     }
 }
 
@@ -47,6 +48,8 @@ impl Route {
 pub struct Scorer<'a, T> {
     route: Route,
     kernels: Kernels<'a, T>,
+    /// It stands in for the other kernels if the Gaussians are for rows with holes.
+    holes: Option<Box<HoleScorer<'a, T>>>,
     table: Table<T>,
     lists: Lists<T>,
     pairs: Vec<Pair>,
@@ -90,6 +93,7 @@ impl<'a, T: Real> Scorer<'a, T> {
         Self {
             route,
             kernels,
+            holes: HoleScorer::new(gaussians, rows),
             table: Table::default(),
             lists: Lists::default(),
             pairs: Vec::new(),
@@ -104,6 +108,9 @@ impl<'a, T: Real> Scorer<'a, T> {
     pub fn with_constants(mut self, constants: &'a [T]) -> Self {
         self.kernels.constants = constants;
         self.kernels.refiner = Refiner::new(self.kernels.gaussians, self.kernels.rows, constants);
+        if let Some(holes) = &mut self.holes {
+            holes.gives_densities = false;
+        }
         self
     }
 
@@ -150,6 +157,18 @@ impl<'a, T: Real> Scorer<'a, T> {
         }
     }
 
+    /// [`Self::score_labelled`] and its posteriors, under Gaussians that are for rows with holes.
+    pub fn score_holed(&mut self, data: Data, range: Range<usize>) -> Result<HoledStrip<'_, 'a, T>> {
+        self.score_labelled(data, range)?;
+        let holes = self.holes.as_mut().expect("Gaussians for holes");
+        Ok(HoledStrip::new(holes, self.table.normalise(T::NEGLIGIBLE), data))
+    }
+
+    /// What [`HoledStrip::add`] has put off.
+    pub fn finish_holed(&mut self, moments: &mut Moments) {
+        self.holes.as_mut().expect("Gaussians for holes").finish(moments);
+    }
+
     /// Every score of the rows.
     pub fn table(&mut self, range: Range<usize>) -> Result<&mut Table<T>> {
         self.table_to_depth(range.into(), self.everyone(), f64::INFINITY)
@@ -174,6 +193,11 @@ impl<'a, T: Real> Scorer<'a, T> {
         lists.make_room(pairs.len());
         for (slot, pair) in lists.components.iter_mut().zip(pairs) {
             *slot = pair.component;
+        }
+        if let Some(holes) = &mut self.holes {
+            holes.score_pairs(block, pairs, &mut lists.values);
+            lists.find_top();
+            return lists;
         }
         let rows = Subset::from(block);
         self.kernels.load_rows(rows);
@@ -226,6 +250,10 @@ impl<'a, T: Real> Scorer<'a, T> {
         depth: f64,
     ) -> Result<&mut Table<T>> {
         let table = self.table.start(rows.len(), components.len());
+        if let Some(holes) = &mut self.holes {
+            self.table.top = holes.score_strip(rows.get(0)..rows.get(0) + rows.len(), table)?;
+            return Ok(&mut self.table);
+        }
         let kernels = &mut self.kernels;
         if matches!((self.route, components), (Route::Rows, Subset::Run { .. })) {
             for (lane, scores) in

@@ -8,4 +8,6 @@ mod strips;
 mod tests;
 
 pub use accumulator::{Accumulator, Summing};
+pub(super) use listed::{Deviations, Share, add_full};
+pub(super) use moments::Sums;
 pub use moments::{Finished, Moments};

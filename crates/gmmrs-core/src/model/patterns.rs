@@ -1,0 +1,329 @@
+//! Rows with holes, grouped by which cells they lack.
+//!
+//! A pattern that many rows share has a model of its own, the marginal of a [`Regression`], and
+//! takes the ordinary kernels, as complete rows do. The other rows go to the kernels for holes.
+
+use std::ops::Range;
+
+use super::{Gmm, Regression};
+use crate::base::pieces::cut;
+use crate::{Data, Error, Layout, Real, Result, RowFault, Rows, parallel, unless_invalid};
+use crate::{OwnedData, with_rows};
+
+/// Rows are grouped within blocks of about this many cells, which bounds what grouping costs.
+const BLOCK_CELLS: usize = 1 << 19;
+/// A sorting key holds a row's place in its block in this many bits.
+const ROW_BITS: u32 = 16;
+const BLOCK_ROWS: (usize, usize) = (1 << 11, 1 << ROW_BITS);
+/// The cycles that a separate pass costs before its first row.
+const PASS_CYCLES: f64 = 30_000.0;
+/// So many rows are searched for a hole before a pass that would fail at the first.
+const FIRST_ROWS: usize = 64;
+
+/// Some rows of a block, and the model that scores them.
+pub struct Part<'a> {
+    pub model: &'a Gmm,
+    pub data: Data<'a>,
+    /// If the rows share their holes, `model` and `data` have only the given columns of this.
+    pub regression: Option<&'a Regression>,
+    /// Where the rows are in their block, unless they are the whole of it.
+    pub places: Option<&'a [usize]>,
+}
+
+enum Holes {
+    None,
+    Shared(Box<Regression>),
+    Scattered,
+}
+
+struct Group {
+    holes: Holes,
+    /// `None` for all the rows in order.
+    rows: Option<Vec<usize>>,
+}
+
+/// Whether a job takes in the rows that have no cells.
+#[derive(Clone, Copy, PartialEq)]
+pub enum EmptyRows {
+    Keep,
+    Skip,
+}
+
+impl Gmm {
+    /// Calls one of the scoring methods, which writes equally many values for each row of `data`,
+    /// in a way that allows for holes if the data does.
+    pub fn score_each<O: Copy + Default + Send>(
+        &self,
+        data: Data,
+        out: &mut [O],
+        method: impl Fn(&Gmm, Rows, &mut [O]) -> Result<()> + Sync,
+    ) -> Result<()> {
+        if let Some(outcome) = unless_holes(data, |data| method(self, data.rows, out)) {
+            return outcome;
+        }
+        self.fill_by_pattern(data, out, |part, out| method(part.model, part.data.rows, out))
+    }
+
+    /// [`Self::log_likelihood`] through [`Self::score_each`]. A row with no cells scores just 0.
+    pub fn log_likelihood_of_each<O: Real>(&self, data: Data, out: &mut [O]) -> Result<()> {
+        self.score_each(data, out, |model, rows, out| {
+            model.log_likelihood(rows, out)?;
+            if model.gaussians().are_for_holes() {
+                for row in rows.empty_rows() {
+                    out[row] = O::zero();
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Calls a method that scores listed components, likewise.
+    pub fn score_listed(
+        &self,
+        data: Data,
+        mut method: impl FnMut(&Gmm) -> Result<()>,
+    ) -> Result<()> {
+        unless_holes(data, |_| method(self)).unwrap_or_else(|| {
+            method(self.for_holes()).map_err(|error| data.rows.reblame_beside_holes(error))
+        })
+    }
+
+    pub(super) fn total_by_pattern(&self, data: Data) -> Result<f64> {
+        let mut total = 0.0;
+        let of_part = |part: &Part| part.model.total_log_likelihood(part.data);
+        self.sum_by_pattern(data, of_part, |sum| total += sum)?;
+        Ok(total)
+    }
+
+    /// Lets `fill` write equally many values for each row of each part.
+    pub(super) fn fill_by_pattern<O: Copy + Default + Send>(
+        &self,
+        data: Data,
+        out: &mut [O],
+        fill: impl Fn(&Part, &mut [O]) -> Result<()> + Sync,
+    ) -> Result<()> {
+        data.rows.check_shape(self.n_features())?;
+        let width = out.len() / data.rows.count();
+        let (block_rows, cycles) = self.plan_blocks(data);
+        let blocks = cut(0..data.rows.count(), block_rows).zip(out.chunks_mut(block_rows * width));
+        parallel::for_each(blocks, cycles, Vec::new, |values, (block, out)| {
+            self.for_each_part(data, block, EmptyRows::Keep, |part| {
+                let Some(places) = part.places else { return fill(&part, out) };
+                values.resize(places.len() * width, O::default());
+                fill(&part, values)?;
+                for (&place, values) in places.iter().zip(values.chunks_exact(width)) {
+                    out[place * width..][..width].copy_from_slice(values);
+                }
+                Ok(())
+            })
+        })
+    }
+
+    /// Passes `add` the `value` of each part, in a fixed order. Rows with no cells are in none.
+    pub(crate) fn sum_by_pattern<R: Send>(
+        &self,
+        data: Data,
+        value: impl Fn(&Part) -> Result<R> + Sync,
+        mut add: impl FnMut(R) + Send,
+    ) -> Result<()> {
+        data.rows.check_shape(self.n_features())?;
+        let count = data.rows.count();
+        let (block_rows, cycles) = self.plan_blocks(data);
+        let of_block = |(): &mut (), index: usize| {
+            let block = index * block_rows..count.min((index + 1) * block_rows);
+            let mut values = Vec::new();
+            self.for_each_part(data, block, EmptyRows::Skip, |part| {
+                values.push(value(&part)?);
+                Ok(())
+            })?;
+            Ok(values)
+        };
+        let add_all = |values: Vec<R>| values.into_iter().for_each(&mut add);
+        parallel::in_order(count.div_ceil(block_rows), cycles, || (), of_block, add_all)
+    }
+
+    /// The rows in a block, and the cycles to claim for the job.
+    fn plan_blocks(&self, data: Data) -> (usize, usize) {
+        let block_rows = (BLOCK_CELLS / self.n_features()).clamp(BLOCK_ROWS.0, BLOCK_ROWS.1);
+        // A few blocks take turns, and leave the threads to the passes within them.
+        let many = data.rows.count() >= 4 * parallel::num_threads() * block_rows;
+        (block_rows, if many { usize::MAX } else { 0 })
+    }
+
+    fn for_each_part(
+        &self,
+        all: Data,
+        block: Range<usize>,
+        empty: EmptyRows,
+        mut work: impl FnMut(Part) -> Result<()>,
+    ) -> Result<()> {
+        let data = all.slice(block.clone()).with_missing(false);
+        for Group { holes, rows } in self.groups(data.rows, empty)? {
+            let copy = rows.as_ref().map(|rows| data.select(rows));
+            let data = copy.as_ref().map_or(data, OwnedData::view);
+            let places = rows.as_deref();
+            let outcome = match &holes {
+                Holes::None => work(Part { model: self, data, regression: None, places }),
+                Holes::Scattered => {
+                    work(Part { model: self.for_holes(), data, regression: None, places })
+                }
+                Holes::Shared(regression) => {
+                    let given = data.rows.select_columns(&regression.given_columns);
+                    let mut data = data;
+                    data.rows = given.view();
+                    let model = &regression.given;
+                    work(Part { model, data, regression: Some(regression), places })
+                }
+            };
+            let number = |row: usize| block.start + places.map_or(row, |places| places[row]);
+            outcome.map_err(|error| all.rows.reblame_beside_holes(error.renumbered(number)))?;
+            parallel::poll_interrupt()?;
+        }
+        Ok(())
+    }
+
+    fn groups(&self, rows: Rows, empty: EmptyRows) -> Result<Vec<Group>> {
+        let d = self.n_features();
+        let mut groups = Vec::new();
+        let mut scattered = Vec::new();
+        if self.layout() == Layout::Diagonal && !self.pays_to_separate(rows.count(), 0) {
+            // The order of the rows means nothing to the diagonal kernels.
+            let skipped = if empty == EmptyRows::Skip { rows.empty_rows() } else { Vec::new() };
+            if skipped.is_empty() {
+                return Ok(vec![Group { holes: Holes::Scattered, rows: None }]);
+            }
+            scattered.extend((0..rows.count()).filter(|row| skipped.binary_search(row).is_err()));
+        } else {
+            let keys = sorted_keys(rows);
+            for run in keys.chunk_by(|a, b| a.pattern() == b.pattern()) {
+                let members = run.iter().map(|key| key.row());
+                let holes = run[0].holes(rows);
+                if holes == d && empty == EmptyRows::Skip {
+                    continue;
+                }
+                if holes < d && self.pays_to_separate(run.len(), holes) {
+                    let members: Vec<usize> = members.clone().collect();
+                    if let Some(holes) = self.shared_holes(rows, &members)? {
+                        let is_all = members.len() == rows.count();
+                        groups.push(Group { holes, rows: (!is_all).then_some(members) });
+                        continue;
+                    }
+                }
+                scattered.extend(members);
+            }
+        }
+        if !scattered.is_empty() {
+            groups.push(Group { holes: Holes::Scattered, rows: Some(scattered) });
+        }
+        Ok(groups)
+    }
+
+    /// How to score rows that have one key, unless their patterns differ or have no model.
+    fn shared_holes(&self, rows: Rows, members: &[usize]) -> Result<Option<Holes>> {
+        let d = self.n_features();
+        let given: Vec<usize> = (0..d).filter(|&j| !rows.get(members[0], j).is_nan()).collect();
+        if given.len() == d {
+            return Ok(Some(Holes::None));
+        }
+        let has_given = |&row: &usize| given.iter().all(|&j| !rows.get(row, j).is_nan());
+        if d > Key::PATTERN_BITS && !members.iter().all(has_given) {
+            return Ok(None);
+        }
+        let regression = unless_invalid(self.regression(&given))?;
+        Ok(regression.map(|regression| Holes::Shared(Box::new(regression))))
+    }
+
+    /// Whether the ordinary kernels save more on these rows than a pass of their own costs.
+    fn pays_to_separate(&self, rows: usize, holes: usize) -> bool {
+        let (k, d) = self.means().dim();
+        let ordinary = k as f64 * self.gaussians().cycles::<f64>();
+        // Rough counts of cycles. Full rows are sorted and copied either way.
+        let saving = match self.layout() {
+            Layout::Diagonal => 0.5 * ordinary - (100 + 6 * d) as f64,
+            Layout::Full => {
+                let per_group = 100 + d * (d / 4 + 3) + holes * (2 * d + holes * holes);
+                (k.div_ceil(8) * per_group) as f64 - ordinary
+            }
+        };
+        let own_model = if holes > 0 { 4 * k * self.layout().factor_cycles(d) } else { 0 };
+        rows as f64 * saving > PASS_CYCLES + own_model as f64
+    }
+}
+
+/// The outcome of a pass that knows no holes, or `None` if the data may have holes and does.
+///
+/// So data without any gives the same bits, in the same time, whether or not it may have them.
+pub(crate) fn unless_holes<R>(
+    data: Data,
+    pass: impl FnOnce(Data) -> Result<R>,
+) -> Option<Result<R>> {
+    if !data.missing() {
+        return Some(pass(data));
+    }
+    let first = data.rows.slice(0..data.rows.count().min(FIRST_ROWS));
+    if with_rows!(first, view => view.iter().any(|x| x.is_nan())) {
+        return None;
+    }
+    match pass(data.with_missing(false)) {
+        Err(Error::Row { fault: RowFault::NotFinite { value, .. }, .. }) if value.is_nan() => None,
+        outcome => Some(outcome),
+    }
+}
+
+/// From the highest bit down: a row's number of holes, its pattern or a hash of that, and the row.
+///
+/// In this order, equal patterns meet, and the kernels' loops over holes seldom change length.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Key(u64);
+
+impl Key {
+    const COUNT_BITS: u32 = 12;
+    const PATTERN_BITS: usize = (64 - Self::COUNT_BITS - ROW_BITS) as usize;
+    const MOST_HOLES: u64 = (1 << Self::COUNT_BITS) - 1;
+
+    #[inline(always)]
+    fn new<T: Real>(row: usize, values: &[T]) -> Self {
+        let mut holes = 0;
+        let mut pattern = 0u64;
+        for piece in values.chunks(Self::PATTERN_BITS) {
+            let mut bits = 0;
+            for (j, value) in piece.iter().enumerate() {
+                bits |= u64::from(value.is_nan()) << j;
+            }
+            holes += u64::from(bits.count_ones());
+            // Fibonacci hashing of the earlier pieces.
+            pattern =
+                pattern.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - Self::PATTERN_BITS) ^ bits;
+        }
+        let holes = holes.min(Self::MOST_HOLES);
+        Self((holes << Self::PATTERN_BITS | pattern) << ROW_BITS | row as u64)
+    }
+
+    fn pattern(self) -> u64 {
+        self.0 >> ROW_BITS
+    }
+
+    fn row(self) -> usize {
+        (self.0 % (1 << ROW_BITS)) as usize
+    }
+
+    fn holes(self, rows: Rows) -> usize {
+        match self.0 >> (64 - Self::COUNT_BITS) {
+            Self::MOST_HOLES => rows.row(self.row()).iter().filter(|x| x.is_nan()).count(),
+            holes => holes as usize,
+        }
+    }
+}
+
+fn sorted_keys(rows: Rows) -> Vec<Key> {
+    let mut keys = Vec::with_capacity(rows.count());
+    with_rows!(rows, view => {
+        let view = view.as_standard_layout();
+        let values = view.as_slice().expect("standard layout");
+        crate::vectorised!(_ => for (row, values) in values.chunks_exact(rows.width()).enumerate() {
+            keys.push(Key::new(row, values));
+        });
+    });
+    keys.sort_unstable();
+    keys
+}
