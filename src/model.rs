@@ -104,13 +104,13 @@ impl PyGmm {
         PyArray2::from_owned_array(py, &self.0.gaussians().factors * std::f64::consts::SQRT_2)
     }
 
-    #[pyo3(signature = (rows, selection, missing = false))]
+    #[pyo3(signature = (rows, missing, selection = None))]
     fn log_likelihood<'py>(
         &self,
         py: Python<'py>,
         rows: RowsArg,
-        selection: Option<SelectionArg>,
         missing: bool,
+        selection: Option<SelectionArg>,
     ) -> PyResult<Object<'py>> {
         let data = rows.data(missing);
         let selection = selection.as_ref().map(SelectionArg::view).transpose()?;
@@ -122,13 +122,13 @@ impl PyGmm {
         })
     }
 
-    #[pyo3(signature = (rows, selection, missing = false))]
+    #[pyo3(signature = (rows, missing, selection = None))]
     fn component_log_likelihood<'py>(
         &self,
         py: Python<'py>,
         rows: RowsArg,
-        selection: Option<SelectionArg>,
         missing: bool,
+        selection: Option<SelectionArg>,
     ) -> PyResult<Object<'py>> {
         let data = rows.data(missing);
         match selection.as_ref().map(SelectionArg::view).transpose()? {
@@ -143,13 +143,13 @@ impl PyGmm {
         }
     }
 
-    #[pyo3(signature = (rows, selection, missing = false))]
+    #[pyo3(signature = (rows, missing, selection = None))]
     fn posteriors<'py>(
         &self,
         py: Python<'py>,
         rows: RowsArg,
-        selection: Option<SelectionArg>,
         missing: bool,
+        selection: Option<SelectionArg>,
     ) -> PyResult<Object<'py>> {
         let data = rows.data(missing);
         match selection.as_ref().map(SelectionArg::view).transpose()? {
@@ -162,7 +162,6 @@ impl PyGmm {
         }
     }
 
-    #[pyo3(signature = (rows, missing = false))]
     fn mahalanobis<'py>(
         &self,
         py: Python<'py>,
@@ -175,20 +174,19 @@ impl PyGmm {
         })
     }
 
-    #[pyo3(signature = (rows, missing = false))]
     fn predict<'py>(&self, py: Python<'py>, rows: RowsArg, missing: bool) -> PyResult<Object<'py>> {
         let data = rows.data(missing);
         filled(py, &[data.rows.count()], |out| self.0.score_each(data, out, Gmm::predict))
     }
 
-    #[pyo3(signature = (rows, n, depth, missing = false))]
+    #[pyo3(signature = (rows, missing, n, depth = None))]
     fn top_components<'py>(
         &self,
         py: Python<'py>,
         rows: RowsArg,
+        missing: bool,
         n: usize,
         depth: Option<f64>,
-        missing: bool,
     ) -> PyResult<Object<'py>> {
         let data = rows.data(missing);
         filled(py, &[data.rows.count(), n.min(self.0.n_components())], |out| {
@@ -198,13 +196,12 @@ impl PyGmm {
         })
     }
 
-    #[pyo3(signature = (rows, selection, missing = false))]
     fn rank_selected<'py>(
         &self,
         py: Python<'py>,
         rows: RowsArg,
-        selection: SelectionArg,
         missing: bool,
+        selection: SelectionArg,
     ) -> PyResult<Object<'py>> {
         let data = rows.data(missing);
         let selection = selection.view()?;

@@ -16,10 +16,10 @@ def save(value: Any, path: Any, format: str, options: dict[str, Any]) -> None:
     save(value, path, format, **options)
 
 
-def open_source(data: Any, weights: Any, like: Any) -> Any:
+def open_source(data: Any, weights: Any, like: Any, missing: bool) -> Any:
     from ..training.sources import open_source
 
-    return open_source(data, weights, like)
+    return open_source(data, weights, like, missing=missing)
 
 
 def fit(data: Any, weights: Any, **settings: Any) -> Any:

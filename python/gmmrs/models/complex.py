@@ -79,7 +79,9 @@ class ComplexGmm(Gmm, holds="complex"):
         real = self._parameters.covariances
         return frozen(2 * (real if real.ndim == 2 else np.diagonal(real, 0, 1, 2))[:, ::2])
 
-    def _rows(self, x: ArrayLike, width: int | None = None) -> Floats:
+    def _rows(self, x: ArrayLike, width: int | None = None, *, missing: bool = False) -> Floats:
+        if missing:
+            raise ValueError("complex rows cannot have missing cells")
         width = width or self._width
         rows = as_rows(x, width, is_complex=True)
         if rows.shape[1] != width:
@@ -96,6 +98,6 @@ class ComplexGmm(Gmm, holds="complex"):
             )
         return [2 * column + part for column in columns for part in (0, 1)]
 
-    def mahalanobis(self, x: DataLike) -> Floats:
+    def mahalanobis(self, x: DataLike, *, missing: bool = False) -> Floats:
         """√((z − μ)ᴴ C⁻¹ (z − μ)) of each row and component: (N, K)."""
-        return super().mahalanobis(x) * math.sqrt(0.5)
+        return super().mahalanobis(x, missing=missing) * math.sqrt(0.5)

@@ -14,8 +14,8 @@ from .._base.arrays import Doubles, Floats, Indices, as_count, as_doubles, as_se
 from .._base.records import Record, Saveable, to_plain
 from .building import COMPLEX, as_structure, build, normalised
 from .history import History
+from .imputing import Imputing
 from .mixture import Columns, Parameters, by_name
-from .scoring import Scoring
 from .update import Prior
 
 if TYPE_CHECKING:
@@ -24,13 +24,14 @@ if TYPE_CHECKING:
 __all__ = ["DiagGmm", "FullGmm", "Gmm", "as_structure", "build"]
 
 
-class Gmm(Scoring, Saveable):
+class Gmm(Imputing, Saveable):
     """What `DiagGmm` and `FullGmm` share: K weighted Gaussians in D dimensions.
 
     Rows `x` are any real array-like of shape (N, D), or any other data that `Trainer` takes, such
     as a file's name. float32 rows give float32 results, and all others float64. A table's columns
     are picked by name, and a Dask collection gives a lazy result. A `selection` limits each row to
-    its own list of components.
+    its own list of components. With `missing=True`, NaN or a null is a missing cell, and a row is
+    scored by the marginal of the cells that it has.
     """
 
     _ARRAYS = Parameters._fields
@@ -207,7 +208,8 @@ class Gmm(Scoring, Saveable):
 class DiagGmm(Gmm, holds="diagonal"):
     """A mixture with diagonal covariances: weights (K,), means (K, D) and variances (K, D).
 
-    With `covariance="spherical"`, the variances may be (K,).
+    With `covariance="spherical"`, the variances may be (K,). It may also be one of mclust's "EII" to
+    "VVI", which the variances must then obey.
     """
 
     def __init__(
@@ -216,16 +218,18 @@ class DiagGmm(Gmm, holds="diagonal"):
         means: ArrayLike,
         variances: ArrayLike,
         *,
-        covariance: Literal["diag", "spherical"] = "diag",
+        covariance: str = "diag",
         feature_names: Sequence[str] | None = None,
     ) -> None:
-        if covariance not in ("diag", "spherical"):
-            raise ValueError(f"a DiagGmm is 'diag' or 'spherical', not {covariance!r}")
         centres = as_doubles(means, "means", 2)
-        ranks = (2,) if covariance == "diag" else (1, 2)
+        ranks = (1, 2) if covariance in ("spherical", "VII", "EII") else (2,)
         spreads = as_doubles(variances, "variances", *ranks)
         if spreads.ndim == 1:
             spreads = np.repeat(spreads[:, None], centres.shape[1], axis=1)
+        if covariance not in ("diag", "spherical") and not str(covariance).endswith("I"):
+            raise ValueError(
+                f"a DiagGmm is 'diag' or 'spherical', or one of EII to VVI, not {covariance!r}"
+            )
         native = build(covariance, None, weights, centres, spreads)
         self._adopt(normalised(native), feature_names, None)
 
@@ -255,6 +259,7 @@ class FullGmm(Gmm, holds="full"):
 
     With `covariance="tied"`, the covariances may be one (D, D) matrix. `blocks` gives the sizes of
     the blocks of a block-diagonal (`"full"`) or a block-wise diagonal (`"diag"`) structure.
+    `covariance` may also be one of mclust's "EEE" to "VVV", which the matrices must then obey.
     """
 
     def __init__(
@@ -263,12 +268,12 @@ class FullGmm(Gmm, holds="full"):
         means: ArrayLike,
         covariances: ArrayLike,
         *,
-        covariance: Literal["full", "tied", "diag"] = "full",
+        covariance: str = "full",
         blocks: Sequence[int] | None = None,
         feature_names: Sequence[str] | None = None,
     ) -> None:
         centres = as_doubles(means, "means", 2)
-        ranks = (2, 3) if covariance == "tied" else (3,)
+        ranks = (2, 3) if covariance in ("tied", "EEE") else (3,)
         matrices = as_doubles(covariances, "covariances", *ranks)
         if matrices.ndim == 2:
             matrices = np.repeat(matrices[None], len(centres), axis=0)

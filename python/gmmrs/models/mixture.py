@@ -107,10 +107,10 @@ class Mixture:
         sizes = f"n_components={self.n_components}, n_features={self.n_features}"
         return f"<{type(self).__name__} {sizes}, covariance={self.covariance!r}{blocks}>"
 
-    def _rows(self, x: ArrayLike, width: int | None = None) -> Floats:
+    def _rows(self, x: ArrayLike, width: int | None = None, *, missing: bool = False) -> Floats:
         """`x` as the core takes it, with the model's columns or with `width` of them."""
         if not width:
-            x = by_name(x, self._feature_names)
+            x = by_name(x, self._feature_names, missing=missing)
         return as_rows(x, width or self._width)
 
     def _from_real(self, rows: Floats) -> Any:

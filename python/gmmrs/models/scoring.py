@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike
 from .. import _core
 from .._base import upward
 from .._base.arrays import (
+    Data,
     Floats,
     Indices,
     Ragged,
@@ -31,42 +33,51 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result", Floats, Indices)
 
+_NOTHING_COUNTS = "the data has no rows with a weight above zero and a cell that is not missing"
+
 
 class Scoring(Mixture):
-    """The methods of `Gmm` that read rows."""
+    """The methods of `Gmm` that score rows."""
 
-    def log_likelihood(self, x: DataLike, *, selection: SelectionLike | None = None) -> Floats:
+    def log_likelihood(
+        self, x: DataLike, *, selection: SelectionLike | None = None, missing: bool = False
+    ) -> Floats:
         """ln Σₖ wₖ N(x | μₖ, Σₖ) of each row: (N,)."""
         if selection is None:
-            return self._each_row(lambda model, rows: model.log_likelihood(rows, None), x)
-        return self._native.log_likelihood(self._all_rows(x), as_selection(selection))
+            return self._each_row(_core.Gmm.log_likelihood, x, missing)
+        data = self._all_rows(x, missing)
+        return self._native.log_likelihood(data.rows, data.missing, as_selection(selection))
 
     def component_log_likelihood(
-        self, x: DataLike, *, selection: SelectionLike | None = None
+        self, x: DataLike, *, selection: SelectionLike | None = None, missing: bool = False
     ) -> Floats:
         """ln wₖ N(x | μₖ, Σₖ), weight included: (N, K), or one value for each listed entry."""
         if selection is None:
-            return self._each_row(lambda model, rows: model.component_log_likelihood(rows, None), x)
+            return self._each_row(_core.Gmm.component_log_likelihood, x, missing)
         lists = as_selection(selection)
-        return _by_row(self._native.component_log_likelihood(self._all_rows(x), lists), lists)
+        data = self._all_rows(x, missing)
+        return _by_row(self._native.component_log_likelihood(data.rows, data.missing, lists), lists)
 
-    def posteriors(self, x: DataLike, *, selection: SelectionLike | None = None) -> Floats:
+    def posteriors(
+        self, x: DataLike, *, selection: SelectionLike | None = None, missing: bool = False
+    ) -> Floats:
         """The probability of each component given each row: (N, K), or one for each entry."""
         if selection is None:
-            return self._each_row(lambda model, rows: model.posteriors(rows, None), x)
+            return self._each_row(_core.Gmm.posteriors, x, missing)
         lists = as_selection(selection)
-        return _by_row(self._native.posteriors(self._all_rows(x), lists), lists)
+        data = self._all_rows(x, missing)
+        return _by_row(self._native.posteriors(data.rows, data.missing, lists), lists)
 
-    def mahalanobis(self, x: DataLike) -> Floats:
+    def mahalanobis(self, x: DataLike, *, missing: bool = False) -> Floats:
         """The distance, not its square, of each row from each component: (N, K)."""
-        return self._each_row(lambda model, rows: model.mahalanobis(rows), x)
+        return self._each_row(_core.Gmm.mahalanobis, x, missing)
 
-    def predict(self, x: DataLike) -> Indices:
+    def predict(self, x: DataLike, *, missing: bool = False) -> Indices:
         """The most probable component of each row: (N,)."""
-        return self._each_row(lambda model, rows: model.predict(rows), x)
+        return self._each_row(_core.Gmm.predict, x, missing)
 
     @overload
-    def top_components(self, x: DataLike, n: int) -> Indices: ...
+    def top_components(self, x: DataLike, n: int, *, missing: bool = False) -> Indices: ...
 
     @overload
     def top_components(
@@ -76,6 +87,7 @@ class Scoring(Mixture):
         *,
         selection: SelectionLike | None = None,
         within: float | None = None,
+        missing: bool = False,
     ) -> Any: ...
 
     def top_components(
@@ -85,6 +97,7 @@ class Scoring(Mixture):
         *,
         selection: SelectionLike | None = None,
         within: float | None = None,
+        missing: bool = False,
     ) -> Indices | Ragged:
         """The `n` most probable components of each row, best first: (N, n).
 
@@ -92,30 +105,44 @@ class Scoring(Mixture):
         with `within`, which leaves out those that score that many nats below the row's best.
         """
         count = as_count(n, "n")
-        if within is not None:
-            if selection is not None or not within >= 0:
-                raise ValueError("within must be at least 0, and does not go with a selection")
-            return _listed(self._native.top_components(self._all_rows(x), count, within))
-        if selection is None:
-            return self._each_row(lambda model, rows: model.top_components(rows, count, None), x)
-        lists = as_selection(selection)
-        return _first_of_each(self._native.rank_selected(self._all_rows(x), lists), lists, count)
+        if selection is None and within is None:
+            return self._each_row(partial(_core.Gmm.top_components, n=count), x, missing)
+        data = self._all_rows(x, missing)
+        if selection is not None and within is None:
+            lists = as_selection(selection)
+            ranked = self._native.rank_selected(data.rows, data.missing, lists)
+            return _first_of_each(ranked, lists, count)
+        if selection is not None or within is None or not within >= 0:
+            raise ValueError("within must be at least 0, and does not go with a selection")
+        return _listed(self._native.top_components(data.rows, data.missing, count, within))
 
-    def mean_log_likelihood(self, x: DataLike, weights: ArrayLike | None = None) -> float:
+    def mean_log_likelihood(
+        self, x: DataLike, weights: ArrayLike | None = None, *, missing: bool = False
+    ) -> float:
         """The weighted mean of `log_likelihood`, without a value for each row in memory."""
-        totals = self._totals(x, weights)
-        if not totals.weight:
-            raise ValueError("the data has no rows with a weight above zero")
+        totals = self._totals(x, weights, missing)
         return totals.log_likelihood / totals.weight
 
-    def bic(self, x: DataLike) -> float:
+    def bic(self, x: DataLike, *, missing: bool = False) -> float:
         """The Bayesian information criterion on these rows. Lower is better."""
-        totals = self._totals(x)
+        totals = self._totals(x, None, missing)
         return self.n_parameters * math.log(totals.n_rows) - 2 * totals.log_likelihood
 
-    def aic(self, x: DataLike) -> float:
+    def aic(self, x: DataLike, *, missing: bool = False) -> float:
         """The Akaike information criterion on these rows. Lower is better."""
-        return 2 * self.n_parameters - 2 * self._totals(x).log_likelihood
+        return 2 * self.n_parameters - 2 * self._totals(x, None, missing).log_likelihood
+
+    def icl(self, x: DataLike, *, missing: bool = False) -> float:
+        """The integrated completed likelihood on these rows. Lower is better.
+
+        It is `bic` less twice the log-posterior of each row's most probable component, so it
+        favours components that do not overlap.
+        """
+        scores = np.asarray(self._each_row(_best_scores, x, missing), np.float64)
+        scores = scores[~np.isnan(scores)]
+        if not len(scores):
+            raise ValueError(_NOTHING_COUNTS)
+        return self.n_parameters * math.log(len(scores)) - 2 * float(scores.sum())
 
     def accumulate(
         self,
@@ -123,53 +150,68 @@ class Scoring(Mixture):
         weights: ArrayLike | None = None,
         *,
         selection: SelectionLike | None = None,
+        missing: bool = False,
     ) -> Stats:
         """The E-step: the statistics of the rows."""
         if type(x) is not np.ndarray and selection is None:
-            return Stats._wrap(self._source(x, weights).accumulate(self._native))
+            return Stats._wrap(self._source(x, weights, missing).accumulate(self._native))
         lists = None if selection is None else as_selection(selection)
-        data = as_data(self._all_rows(x), weights)
+        data = self._all_rows(x, missing, weights)
         return Stats._wrap(self._native.accumulate(data, lists))
 
-    def _source(self, x: DataLike, weights: ArrayLike | None = None) -> Any:
-        return upward.open_source(x, weights, like=self)
+    def _source(self, x: DataLike, weights: ArrayLike | None, missing: bool) -> Any:
+        return upward.open_source(x, weights, like=self, missing=missing)
 
-    def _totals(self, x: DataLike, weights: ArrayLike | None = None) -> _core.Totals:
-        totals: _core.Totals = self._source(x, weights).totals(self._native)
+    def _totals(self, x: DataLike, weights: ArrayLike | None, missing: bool) -> _core.Totals:
+        totals: _core.Totals = self._source(x, weights, missing).totals(self._native)
+        if not totals.weight:
+            raise ValueError(_NOTHING_COUNTS)
         return totals
 
-    def _each_row(self, score: Callable[[_core.Gmm, Floats], Result], x: Any) -> Result:
-        """`score` of the core's model and the rows, wherever those are."""
+    def _each_row(
+        self, score: Callable[[_core.Gmm, Floats, bool], Result], x: Any, missing: bool
+    ) -> Result:
+        """`score` of the core's model, the rows and `missing`, wherever the rows are."""
         if type(x) is np.ndarray:
-            return score(self._native, self._rows(x))
+            return score(self._native, self._rows(x, missing=missing), missing)
         if is_lazy(x):
-            lazy = upward.score_on_cluster(lambda rows: self._each_row(score, rows), self, x)
-            return cast(Result, lazy)
-        dataset = _as_dataset(x)
+            of_part = partial(self._each_row, score, missing=missing)
+            return cast(Result, upward.score_on_cluster(of_part, self, x))
+        dataset = _as_dataset(x, missing)
         if dataset is None:
-            return score(self._native, self._rows(x))
+            return score(self._native, self._rows(x, missing=missing), missing)
         parts = []
         for batch in dataset.batches(self):
             if len(batch.rows):
                 with batch.locating():
-                    parts.append(score(self._native, paired(batch.rows)))
+                    parts.append(score(self._native, paired(batch.rows), dataset.missing))
         return np.concatenate(parts)
 
-    def _all_rows(self, x: Any) -> Floats:
+    def _all_rows(self, x: Any, missing: bool, weights: ArrayLike | None = None) -> Data:
         """The rows as one array, for a selection that spans them."""
-        dataset = None if type(x) is np.ndarray else _as_dataset(x)
-        return self._rows(x if dataset is None else dataset.read(self))
+        dataset = None if type(x) is np.ndarray else _as_dataset(x, missing)
+        if dataset is not None:
+            x = dataset.read(self)
+            missing = dataset.missing
+        return as_data(self._rows(x, missing=missing), weights)._replace(missing=missing)
 
 
-def _as_dataset(x: Any) -> Any:
+def _best_scores(model: _core.Gmm, rows: Floats, missing: bool) -> Floats:
+    """Each row's score under its most probable component, or NaN if it has no cells."""
+    scores = model.log_likelihood(rows, missing, as_selection(model.predict(rows, missing)))
+    if missing:
+        scores[np.isnan(rows).all(axis=1)] = np.nan
+    return scores
+
+
+def _as_dataset(x: Any, missing: bool) -> Any:
     """A `Dataset` of files or utterances, or `None` for one matrix or one row in memory."""
     from ..data.dataset import Dataset
     from ..data.memory import Matrix
 
-    if isinstance(x, Dataset):
-        return x
-    dataset = Dataset(x)
-    return None if isinstance(dataset._inputs[0], Matrix) else dataset
+    dataset = Dataset(x, missing=missing)
+    is_matrix = isinstance(dataset._inputs[0], Matrix) and not isinstance(x, Dataset)
+    return None if is_matrix else dataset
 
 
 def _by_row(values: Floats, lists: Selection) -> Floats:
