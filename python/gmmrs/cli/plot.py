@@ -20,13 +20,13 @@ _FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "webp", "eps", "tif", "tiff")
 @click.option("-o", "--output", metavar="FILE", required=True, help="A .png, .svg, .pdf or .jpg.")
 @click.option(
     "--kind",
-    type=click.Choice(["histogram", "ellipses", "training", "bic"]),
-    help="[default: histogram for one column, else ellipses]",
+    type=click.Choice(["histogram", "ellipses", "pairs", "training", "bic"]),
+    help="[default: histogram for one column, pairs for --axes of more than two, else ellipses]",
 )
 @click.option(
     "--axes",
     metavar="LIST",
-    help="One or two of the model's columns to draw, as names or positions from 0.  "
+    help="The model's columns to draw, as names or positions from 0.  "
     "[default: the principal axes, if there are more than two]",
 )
 @data_options
@@ -44,6 +44,7 @@ def plot(
     Examples:
       gmmrs plot points.gmm points.csv -o fit.png
       gmmrs plot ubm.gmm train.npy --axes 0,1 -o first-two.png
+      gmmrs plot iris.gmm iris.csv --kind pairs -o pairs.png
       gmmrs plot ubm.gmm --kind training -o training.svg
     """
     format = os.path.splitext(output)[1][1:].lower()
@@ -60,19 +61,22 @@ def plot(
     figure = require("matplotlib.figure", "plot").Figure(figsize=(7, 4.8), layout="constrained")
     from .. import plot as pictures
 
-    gmm, ax = load_gmm(model), figure.subplots()
+    gmm = load_gmm(model)
     rows = gmmrs.Dataset(data, **reading) if data else None
     columns = None if axes is None else [_column(gmm, name.strip()) for name in axes.split(",")]
-    single = len(columns) == 1 if columns else gmm.n_features == 1
-    kind = kind or ("histogram" if single else "ellipses")
-    if kind == "histogram":
-        if columns and not single:
+    count = len(columns) if columns else min(gmm.n_features, 2)
+    kind = kind or {1: "histogram", 2: "ellipses"}.get(count, "pairs")
+    if kind == "pairs":
+        figure.set_size_inches(9, 9)
+        pictures.pairs(gmm, rows, columns, figure=figure)
+    elif kind == "histogram":
+        if columns and count > 1:
             raise click.UsageError(f"a histogram takes one column, not {axes}")
-        pictures.histogram(gmm, rows, columns[0] if columns else 0, ax=ax)
+        pictures.histogram(gmm, rows, columns[0] if columns else 0, ax=figure.subplots())
     elif kind == "ellipses":
-        pictures.ellipses(gmm, rows, columns, ax=ax)
+        pictures.ellipses(gmm, rows, columns, ax=figure.subplots())
     else:
-        getattr(pictures, kind)(gmm, ax=ax)
+        getattr(pictures, kind)(gmm, ax=figure.subplots())
     with replacing(output) as file:
         figure.savefig(file, format=format, dpi=150)
 

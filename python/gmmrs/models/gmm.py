@@ -16,6 +16,7 @@ from .building import COMPLEX, as_structure, build, normalised
 from .history import History
 from .imputing import Imputing
 from .mixture import Columns, Parameters, by_name
+from .summary import Summary, summarise
 from .update import Prior
 
 if TYPE_CHECKING:
@@ -133,12 +134,12 @@ class Gmm(Imputing, Saveable):
 
     def marginal(self, columns: Columns) -> Self:
         """The model of these columns alone, in this order. Give positions or names."""
-        chosen = self._positions(columns)
+        chosen = self.column_positions(columns)
         return self._of_columns(self._native.marginal(self._real_columns(chosen)), chosen)
 
     def conditional(self, columns: Columns, values: ArrayLike) -> Self:
         """The model of the other columns, given that `columns` have these values."""
-        given = self._positions(columns)
+        given = self.column_positions(columns)
         regression = self._native.regression(self._real_columns(given))
         point = self._given_rows(values, given).ravel().tolist()
         others = sorted(set(range(self._width)) - set(given))
@@ -146,7 +147,7 @@ class Gmm(Imputing, Saveable):
 
     def regress(self, columns: Columns, x: ArrayLike) -> Floats:
         """E[other columns | `columns` = x] for each row of `x`."""
-        given = self._positions(columns)
+        given = self.column_positions(columns)
         regression = self._native.regression(self._real_columns(given))
         predicted: Floats = self._from_real(regression.predict(self._given_rows(x, given)))
         return predicted
@@ -179,6 +180,13 @@ class Gmm(Imputing, Saveable):
     def with_history(self, history: History | None) -> Self:
         """The same model with another record of its fit, or with none."""
         return cast(Self, self._wrap(self._native, self._feature_names, history))
+
+    def summary(self) -> Summary:
+        """What `gmmrs info` prints: the sizes, the fit and its repairs, and the components."""
+        return summarise(self, cast("DiagGmm | FullGmm", self).variances)
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
 
     def _to_record(self) -> Record:
         fields = {

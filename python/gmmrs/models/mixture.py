@@ -124,7 +124,8 @@ class Mixture:
         names = self._feature_names
         return None if names is None else [names[column] for column in columns]
 
-    def _positions(self, columns: Columns) -> list[int]:
+    def column_positions(self, columns: Columns) -> list[int]:
+        """Where these columns are, given by name or by position."""
         known = {name: position for position, name in enumerate(self._feature_names or ())}
 
         def position(column: Any) -> int:
