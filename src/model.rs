@@ -82,9 +82,9 @@ impl PyGmm {
         self.0.means().dim()
     }
 
-    #[getter]
-    fn n_parameters(&self) -> usize {
-        self.0.n_parameters()
+    fn n_parameters(&self, frozen: usize) -> usize {
+        let (k, d) = self.0.means().dim();
+        self.0.structure().parameters_beside_frozen(k, d, frozen.min(k))
     }
 
     fn weights<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {

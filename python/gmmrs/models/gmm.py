@@ -109,6 +109,7 @@ class Gmm(Imputing, Saveable):
         *,
         weights: ArrayLike | None = None,
         max_iter: int = 1,
+        missing: bool = False,
     ) -> Self:
         """This model moved towards the rows by MAP, with itself as the prior in every pass.
 
@@ -116,7 +117,7 @@ class Gmm(Imputing, Saveable):
         """
         prior = relevance if isinstance(relevance, Prior) else Prior(relevance=relevance)
         adapted: Self = upward.fit(
-            x, weights, init=self, prior=prior, update=update, max_iter=max_iter, tol=0.0
+            x, weights, init=self, prior=prior, update=update, max_iter=max_iter, tol=0.0, missing=missing
         )
         return adapted
 

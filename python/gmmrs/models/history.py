@@ -80,6 +80,11 @@ class History(NamedFields):
     """What the fit warned of, apart from running out of iterations."""
 
     @property
+    def criterion(self) -> str:
+        """The field of the `candidates` that chose among them: "bic" or "icl"."""
+        return "icl" if any(each.icl is not None for each in self.candidates) else "bic"
+
+    @property
     def n_iter(self) -> int:
         return len(self.log_likelihood)
 

@@ -58,8 +58,8 @@ class Mixture:
 
     @property
     def n_parameters(self) -> int:
-        """The free parameters, given the covariance structure."""
-        return self._native.n_parameters
+        """The free parameters, given the structure and any components that its fit froze."""
+        return self._native.n_parameters(len(self._history.frozen) if self._history else 0)
 
     @property
     def covariance(self) -> str:

@@ -120,29 +120,39 @@ class Scoring(Mixture):
         self, x: DataLike, weights: ArrayLike | None = None, *, missing: bool = False
     ) -> float:
         """The weighted mean of `log_likelihood`, without a value for each row in memory."""
-        totals = self._totals(x, weights, missing)
+        totals = _checked_totals(self._source(x, weights, missing), self._native)
         return totals.log_likelihood / totals.weight
 
-    def bic(self, x: DataLike, *, missing: bool = False) -> float:
-        """The Bayesian information criterion on these rows. Lower is better."""
-        totals = self._totals(x, None, missing)
-        return self.n_parameters * math.log(totals.n_rows) - 2 * totals.log_likelihood
+    def bic(self, x: DataLike, weights: ArrayLike | None = None, *, missing: bool = False) -> float:
+        """The Bayesian information criterion on these rows. Lower is better.
 
-    def aic(self, x: DataLike, *, missing: bool = False) -> float:
+        Weights that are whole numbers are counts. Others give only ratios, as in `Trainer.fit`.
+        """
+        source = self._source(x, weights, missing)
+        totals = _checked_totals(source, self._native)
+        rows = _effective_rows(source, weights, totals)
+        return self.n_parameters * math.log(rows) - 2 * totals.log_likelihood * (rows / totals.weight)
+
+    def aic(self, x: DataLike, weights: ArrayLike | None = None, *, missing: bool = False) -> float:
         """The Akaike information criterion on these rows. Lower is better."""
-        return 2 * self.n_parameters - 2 * self._totals(x, None, missing).log_likelihood
+        source = self._source(x, weights, missing)
+        totals = _checked_totals(source, self._native)
+        rows = _effective_rows(source, weights, totals)
+        return 2 * self.n_parameters - 2 * totals.log_likelihood * (rows / totals.weight)
 
-    def icl(self, x: DataLike, *, missing: bool = False) -> float:
+    def icl(self, x: DataLike, weights: ArrayLike | None = None, *, missing: bool = False) -> float:
         """The integrated completed likelihood on these rows. Lower is better.
 
         It is `bic` less twice the log-posterior of each row's most probable component, so it
         favours components that do not overlap.
         """
-        scores = np.asarray(self._each_row(_best_scores, x, missing), np.float64)
-        scores = scores[~np.isnan(scores)]
-        if not len(scores):
+        source = self._source(x, weights, missing)
+        total: float = source.classification_log_likelihood(self._native)
+        census: _core.Census = source.census()
+        if not census.weight:
             raise ValueError(_NOTHING_COUNTS)
-        return self.n_parameters * math.log(len(scores)) - 2 * float(scores.sum())
+        rows = census.effective_rows
+        return self.n_parameters * math.log(rows) - 2 * total * (rows / census.weight)
 
     def accumulate(
         self,
@@ -161,12 +171,6 @@ class Scoring(Mixture):
 
     def _source(self, x: DataLike, weights: ArrayLike | None, missing: bool) -> Any:
         return upward.open_source(x, weights, like=self, missing=missing)
-
-    def _totals(self, x: DataLike, weights: ArrayLike | None, missing: bool) -> _core.Totals:
-        totals: _core.Totals = self._source(x, weights, missing).totals(self._native)
-        if not totals.weight:
-            raise ValueError(_NOTHING_COUNTS)
-        return totals
 
     def _each_row(
         self, score: Callable[[_core.Gmm, Floats, bool], Result], x: Any, missing: bool
@@ -196,12 +200,16 @@ class Scoring(Mixture):
         return as_data(self._rows(x, missing=missing), weights)._replace(missing=missing)
 
 
-def _best_scores(model: _core.Gmm, rows: Floats, missing: bool) -> Floats:
-    """Each row's score under its most probable component, or NaN if it has no cells."""
-    scores = model.log_likelihood(rows, missing, as_selection(model.predict(rows, missing)))
-    if missing:
-        scores[np.isnan(rows).all(axis=1)] = np.nan
-    return scores
+def _checked_totals(source: Any, model: _core.Gmm) -> _core.Totals:
+    totals: _core.Totals = source.totals(model)
+    if not totals.weight:
+        raise ValueError(_NOTHING_COUNTS)
+    return totals
+
+
+def _effective_rows(source: Any, weights: ArrayLike | None, totals: _core.Totals) -> float:
+    """How many rows the data counts for. Without weights, that needs no other pass."""
+    return float(totals.n_rows if weights is None else source.census().effective_rows)
 
 
 def _as_dataset(x: Any, missing: bool) -> Any:

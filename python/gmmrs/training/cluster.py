@@ -120,6 +120,9 @@ class ClusterSource(Source):
         return hashlib.sha256("".join(parts).encode()).hexdigest()
 
     def _censuses(self) -> Sequence[_core.Census]:
+        if self.missing:
+            # Only the rows can show which of them have no cells.
+            return list(dask.compute(*self._tasks(_census_of_rows, [None] * len(self._parts))))
         starts = accumulate(self._counts[:-1], initial=0)
         each = zip(self._counts, self._weights, starts, strict=True)
         censuses: Sequence[_core.Census] = dask.compute(
@@ -307,6 +310,10 @@ def _census(n_rows: int, weights: Any, start: int) -> _core.Census:
 
 def _rows_at(passes: Passes, places: Doubles) -> Data:
     return passes.rows_at(places)
+
+
+def _census_of_rows(passes: Passes, _: None) -> _core.Census:
+    return passes.census()
 
 
 def _fingerprint(passes: Passes, _: None) -> str:

@@ -80,7 +80,7 @@ class OnlineState:
             raise ValueError(f"decay must be from 0 to 1, not {decay}")
         if settings.remove_starved:
             raise ValueError("partial_fit cannot remove components, which a later batch may need")
-        source = open_source(data, weights, like=self.model)
+        source = open_source(data, weights, like=self.model, missing=settings.missing)
         batch = source.for_core()
         if not isinstance(batch, Data):
             raise ValueError("this batch is not held in memory; use fit, or pass it in blocks")
@@ -165,8 +165,8 @@ class OnlineState:
         challenger = self._refitted(fit, reservoir)
         assert self.model is not None and challenger.model is not None
         data = reservoir.data()
-        new = challenger.model.mean_log_likelihood(data.rows, data.weights)
-        old = self.model.mean_log_likelihood(data.rows, data.weights)
+        new = challenger.model.mean_log_likelihood(data.rows, data.weights, missing=True)
+        old = self.model.mean_log_likelihood(data.rows, data.weights, missing=True)
         if (new - old) * len(data.rows) > challenger.model.n_parameters:
             return replace(challenger, is_sorted=True)
         return replace(self, shortfall=0.0)
@@ -178,7 +178,7 @@ def _capacity(gmm: Gmm) -> int:
 
 def _fitted(gmm: Gmm, data: Data, reservoir: Reservoir) -> OnlineState:
     """The state whose model was fitted to `data`, which stands for all that the reservoir saw."""
-    stats = gmm.accumulate(data.rows, data.weights)
+    stats = gmm.accumulate(data.rows, data.weights, missing=True)
     stats = Stats._wrap(_core.scaled_up(stats._native, reservoir.n_seen / len(data.rows)))
     witnesses = data.rows[:: -(-len(data.rows) // _WITNESSES)].copy()
     return OnlineState(

@@ -5,7 +5,7 @@ import itertools
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -91,11 +91,13 @@ class Passes:
         return sum(self._each(lambda data, _: _core.classification_log_likelihood(model, data)))
 
     def census(self) -> _core.Census:
-        return _core.Census.of(self.n_rows, self._per_row.weights)
+        return _core.Census.of(self.n_rows - len(self._empty_rows), self._counted_weights())
 
     def rows_at(self, places: Doubles) -> Data:
         """The row at each rising place, when the rows are laid end to end by their weights."""
-        picks = _core.rows_along(self._per_row.weights, as_doubles(places, "places", 1))
+        picks = _core.rows_along(self._counted_weights(), as_doubles(places, "places", 1))
+        others_before = self._empty_rows - np.arange(len(self._empty_rows))
+        picks += np.searchsorted(others_before, picks, "right")
 
         def gather(data: Data, start: int) -> Data:
             low, high = np.searchsorted(picks, [start, start + len(data.rows)])
@@ -119,6 +121,23 @@ class Passes:
                     own.update(np.ascontiguousarray(value[start : start + step]))
         digests = sorted((name, own.hexdigest()) for name, own in hashes.items())
         return hashlib.sha256(repr(digests).encode()).hexdigest()
+
+    @cached_property
+    def _empty_rows(self) -> Indices:
+        """The rows whose cells are all missing, which count for nothing."""
+
+        def find(data: Data, start: int) -> Indices:
+            suspects = np.flatnonzero(np.isnan(data.rows[:, 0]))
+            empty: Indices = suspects[np.isnan(data.rows[suspects]).all(axis=1)]
+            return start + empty
+
+        return np.concatenate([np.empty(0, np.int64), *(self._each(find) if self.missing else ())])
+
+    def _counted_weights(self) -> Doubles | None:
+        weights = self._per_row.weights
+        if weights is None or not len(self._empty_rows):
+            return weights
+        return np.delete(weights, self._empty_rows)
 
     def _each(self, work: Callable[[Data, int], T]) -> Iterator[T]:
         """One pass: `work` on each batch, and the position of its first row."""
@@ -168,6 +187,16 @@ class Source(Passes):
             # A negative weight stays as it is, to be reported.
             scaled = np.where(weights > 0, np.ldexp(weights, -np.frexp(top)[1]), weights)
             self._per_row = self._per_row._replace(weights=scaled)
+
+    def check_columns(self) -> None:
+        """Names a column that has no values. Of rows that are not held, the core tests a sample."""
+        if not self.missing or self._held is None:
+            return
+        rows = self._held.rows
+        for column in np.flatnonzero(np.isnan(rows[0])).tolist():
+            if np.isnan(rows[:, column]).all():
+                name = self.feature_names[column] if self.feature_names else column
+                raise ValueError(f"column {name!r} has no values; leave it out")
 
     def for_core(self) -> "Data | Source":
         """Rows in memory need no calls back into Python. Use the result inside `locating`."""

@@ -52,6 +52,7 @@ class Settings(UpdateRule):
     given: Given = Given()  # noqa: RUF009
     frozen: Sequence[int] = ()
     variational: VariationalPrior | None = None
+    missing: bool = False
     max_iter: int = 500
     tol: float | None = None
     seed: int | None = 0

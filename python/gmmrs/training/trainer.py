@@ -78,6 +78,7 @@ class Trainer:
         frozen: Components of the `init` model that keep their mean and covariance.
         variational: Makes the fit variational Bayes. It gives the mixture whose posteriors are the
             variational ones.
+        missing: Whether NaN, an empty cell or a null is a value that is missing at random.
         max_iter: The most iterations over all the rows.
         tol: Stop when the mean log-likelihood changes by less than this. From a given model, a
             number also asks for plain EM, step for step.
@@ -124,10 +125,11 @@ class Trainer:
             known = None
         if known is not None:
             settings = _with_room_for(settings, known)
-        source = open_source(data, weights, like=settings.start, labels=known)
+        source = open_source(data, weights, like=settings.start, labels=known, missing=settings.missing)
         if settings.prior is None:
             source.moderate_weights()
-        held_out = None if valid is None else open_source(valid, like=source)
+            source.check_columns()
+        held_out = None if valid is None else open_source(valid, like=source, missing=source.missing)
         partition = known if settings.partition is None else settings.partition
 
         gmm = _run(settings, source, held_out, partition)

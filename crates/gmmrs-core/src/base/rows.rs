@@ -171,6 +171,11 @@ impl<'a> Data<'a> {
         self.missing
     }
 
+    /// Whether any cell is missing.
+    pub fn has_holes(&self) -> bool {
+        self.missing && with_rows!(self.rows, view => view.iter().any(|x| x.is_nan()))
+    }
+
     pub fn labels(&self) -> Option<&'a [i64]> {
         self.labels
     }
@@ -223,19 +228,35 @@ impl<'a> Data<'a> {
         }
     }
 
-    /// The sum of the weights, and the number of rows whose weight is not zero. A row whose cells
-    /// are all missing counts in neither.
-    pub fn totals(&self) -> (f64, usize) {
+    /// The weights, with zeros for the rows whose cells are all missing, which count for nothing.
+    pub fn counted_weights(&self) -> Option<Cow<'a, [f64]>> {
         let empty = if self.missing { self.rows.empty_rows() } else { Vec::new() };
-        let Some(weights) = self.weights else {
-            let count = self.rows.count() - empty.len();
-            return (count as f64, count);
-        };
-        let mut weights = Cow::Borrowed(weights);
-        for row in empty {
-            weights.to_mut()[row] = 0.0;
+        if empty.is_empty() {
+            return self.weights.map(Cow::Borrowed);
         }
+        let mut weights = self.weights.map_or_else(|| vec![1.0; self.rows.count()], Vec::from);
+        for row in empty {
+            weights[row] = 0.0;
+        }
+        Some(Cow::Owned(weights))
+    }
+
+    /// The sum of those weights, and the number of them that are not zero.
+    pub fn totals(&self) -> (f64, usize) {
+        let Some(weights) = self.counted_weights() else {
+            return (self.rows.count() as f64, self.rows.count());
+        };
         (sum(weights.len(), |i| weights[i]), weights.iter().filter(|&&w| w > 0.0).count())
+    }
+
+    /// Names the first cell that is infinite, or that is NaN and may not be missing.
+    pub fn check_cells(&self) -> Result<()> {
+        if !self.missing {
+            return self.rows.check_finite();
+        }
+        let is_infinite = |&row: &usize| self.rows.row(row).iter().any(|x| x.is_infinite());
+        let found = (0..self.rows.count()).find(is_infinite);
+        found.map_or(Ok(()), |row| Err(self.rows.blame_beside_holes(row, f64::NAME)))
     }
 
     /// A contiguous copy of the given rows, with what comes with them.

@@ -133,7 +133,8 @@ impl CostTable {
         self.rows[high].copy_from_slice(&fresh[..high]);
         self.rows[low] = Vec::new();
         self.least[low] = Least::of([]);
-        for (i, (row, least)) in self.rows.iter_mut().zip(&mut self.least).enumerate().skip(low + 1) {
+        for (i, (row, least)) in self.rows.iter_mut().zip(&mut self.least).enumerate().skip(low + 1)
+        {
             if row.is_empty() {
                 continue;
             }

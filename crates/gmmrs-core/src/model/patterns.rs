@@ -260,8 +260,7 @@ pub(crate) fn unless_holes<R>(
     if !data.missing() {
         return Some(pass(data));
     }
-    let first = data.rows.slice(0..data.rows.count().min(FIRST_ROWS));
-    if with_rows!(first, view => view.iter().any(|x| x.is_nan())) {
+    if data.slice(0..data.rows.count().min(FIRST_ROWS)).has_holes() {
         return None;
     }
     match pass(data.with_missing(false)) {

@@ -81,7 +81,7 @@ fn improved(like: Attempt, start: Gmm, iterations: usize) -> Result<Option<Scree
     let Some(draft) = unless_invalid(starter.improve(start.into(), iterations))? else {
         return Ok(None);
     };
-    let data = starter.data();
+    let data = starter.observed();
     let mut log_likelihood = draft.log_likelihood;
     if like.trainer.criterion == Criterion::Icl {
         log_likelihood = classification_log_likelihood(&draft.model, data)? / data.totals().0;

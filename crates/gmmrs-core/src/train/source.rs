@@ -137,7 +137,7 @@ pub fn rows_along(weights: Option<&[f64]>, places: &[f64]) -> Vec<usize> {
 /// Σ weight × the score of each row under its label, or else its most probable component, alone.
 pub fn classification_log_likelihood(model: &Gmm, data: Data) -> Result<f64> {
     let mut labels = vec![0; data.rows.count()];
-    model.predict(data.rows, &mut labels)?;
+    model.score_each(data, &mut labels, Gmm::predict)?;
     for (label, &known) in labels.iter_mut().zip(data.labels().unwrap_or_default()) {
         if known >= 0 {
             *label = known;
@@ -163,14 +163,15 @@ impl Source for Data<'_> {
     }
 
     fn census(&self) -> Result<Census> {
-        Ok(self.weights().map_or_else(|| Census::unweighted(self.rows.count()), Census::of))
+        let weights = self.counted_weights();
+        Ok(weights.as_deref().map_or_else(|| Census::unweighted(self.rows.count()), Census::of))
     }
 
     fn rows_at(&self, places: &[f64]) -> Result<OwnedData> {
-        let mut drawn = self.select(&rows_along(self.weights(), places));
+        let mut drawn = self.select(&rows_along(self.counted_weights().as_deref(), places));
         drawn.weights = None;
         // A fault is reported under its row number in the source, not in the sample.
-        drawn.view().rows.check_finite().or_else(|_| self.rows.check_finite())?;
+        drawn.view().check_cells().or_else(|_| self.check_cells())?;
         Ok(drawn)
     }
 

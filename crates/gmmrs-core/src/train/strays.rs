@@ -4,7 +4,7 @@
 
 use super::Source;
 use crate::kernel::cut;
-use crate::{Data, Gmm, OwnedData, Result, Rows};
+use crate::{Data, Gmm, OwnedData, Result};
 
 const MOST_STRAYS: usize = 256;
 const BLOCK_ROWS: usize = 1 << 18;
@@ -15,7 +15,7 @@ pub fn least_likely(model: &Gmm, data: Data, limit: f64, n: usize) -> Result<Vec
     let mut scores = Vec::new();
     for block in cut(0..data.rows.count(), BLOCK_ROWS) {
         scores.resize(block.len(), 0.0);
-        let scored = model.log_likelihood(data.rows.slice(block.clone()), &mut scores);
+        let scored = model.log_likelihood_of_each(data.slice(block.clone()), &mut scores);
         scored.map_err(|error| error.renumbered(|row| block.start + row))?;
         let is_low = |&(score, row): &(f64, usize)| score < limit && data.weight(row) > 0.0;
         found.extend(scores.iter().copied().zip(block).filter(is_low));
@@ -26,10 +26,10 @@ pub fn least_likely(model: &Gmm, data: Data, limit: f64, n: usize) -> Result<Vec
 }
 
 /// The source's rows that fall twice as far below the typical score as any of the sample does.
-pub(super) fn strays(source: &dyn Source, sample: Rows, scout: &Gmm) -> Result<OwnedData> {
-    let mut scores = vec![0.0; sample.count()];
-    scout.log_likelihood(sample, &mut scores)?;
+pub(super) fn strays(source: &dyn Source, sample: Data, scout: &Gmm) -> Result<OwnedData> {
+    let mut scores = vec![0.0; sample.rows.count()];
+    scout.log_likelihood_of_each(sample, &mut scores)?;
     let lowest = scores.iter().copied().fold(f64::INFINITY, f64::min);
-    let typical = *scores.select_nth_unstable_by(sample.count() / 2, f64::total_cmp).1;
+    let typical = *scores.select_nth_unstable_by(sample.rows.count() / 2, f64::total_cmp).1;
     source.least_likely(scout, 2.0 * lowest - typical, MOST_STRAYS)
 }

@@ -39,8 +39,10 @@ pub struct Survey {
 
 /// Some rows of a survey.
 pub struct Batch {
-    /// The strays come first.
+    /// The strays come first. Any missing cells have been filled.
     pub data: OwnedData,
+    /// The rows before that, if there were any.
+    pub with_holes: Option<OwnedRows>,
     pub strays: usize,
     /// How many rows it counts for.
     pub rows: f64,
@@ -69,7 +71,7 @@ impl Survey {
             let few = survey.batch(WITNESSES).data;
             let k = SCOUT_COMPONENTS.min(survey.size());
             let scout = cells(few.view(), &survey.scales, k, &mut random)?;
-            let found = strays(source, survey.sample.view().rows, &scout)?;
+            let found = strays(source, survey.sample.view(), &scout)?;
             let share = |row| found.view().weight(row) / census.weight;
             let shares: Vec<f64> = (0..found.view().rows.count()).map(share).collect();
             survey.strays = Some(OwnedData { weights: Some(shares), labels: None, ..found });
@@ -81,7 +83,7 @@ impl Survey {
 
     fn read_ties(&mut self) -> Result<()> {
         let witnesses = self.batch(WITNESSES);
-        let rows = witnesses.data.view().rows;
+        let rows = witnesses.observed().rows;
         self.resolution = Arc::new(Resolution::of(rows)?);
         self.scales.respect(&self.resolution, rows);
         let distinct = first_occurrences(rows).into_iter().filter(|&is_new| is_new).count();
@@ -122,6 +124,11 @@ impl Survey {
         self.resolution.has_ties()
     }
 
+    /// Whether the source may have missing cells.
+    pub fn allows_holes(&self) -> bool {
+        self.sample.missing
+    }
+
     /// How many rows the sample has.
     pub fn size(&self) -> usize {
         self.sample.view().rows.count()
@@ -156,7 +163,7 @@ impl Survey {
         let Some(strays) = self.strays.as_ref().map(OwnedData::view).filter(|s| s.rows.count() > 0)
         else {
             let all: Vec<usize> = (0..size).collect();
-            return Batch { data: first.select(&all), strays: 0, rows };
+            return Batch::new(first.select(&all), 0, rows, &self.scales);
         };
         let (total, _) = first.totals();
         let stray_weights = (0..strays.rows.count()).map(|row| total * strays.weight(row));
@@ -165,8 +172,9 @@ impl Survey {
             rows: joined(strays.rows, first.rows),
             weights: Some(weights),
             labels: None,
+            missing: first.missing(),
         };
-        Batch { data, strays: strays.rows.count(), rows }
+        Batch::new(data, strays.rows.count(), rows, &self.scales)
     }
 }
 
@@ -181,11 +189,12 @@ fn draw(
     if census.are_counts() {
         return Ok(OwnedData { labels: None, ..drawn });
     }
-    Ok(with_multiplicities(drawn.view().rows))
+    Ok(with_multiplicities(drawn.view()))
 }
 
 /// Each run of equal rows once, with its length as its weight.
-fn with_multiplicities(rows: Rows) -> OwnedData {
+fn with_multiplicities(data: Data) -> OwnedData {
+    let rows = data.rows;
     let is_same = |row: usize, j| rows.get(row, j).to_bits() == rows.get(row - 1, j).to_bits();
     let mut firsts = Vec::new();
     let mut lengths = Vec::new();
@@ -198,7 +207,7 @@ fn with_multiplicities(rows: Rows) -> OwnedData {
             }
         }
     }
-    OwnedData { weights: Some(lengths), ..Data::from(rows).select(&firsts) }
+    OwnedData { weights: Some(lengths), ..data.select(&firsts) }
 }
 
 fn joined(first: Rows, second: Rows) -> OwnedRows {

@@ -117,6 +117,8 @@ impl Draft {
     /// Gives every row its candidates, if a model of `size` components is to have any.
     pub(super) fn list_candidates(&mut self, data: Data, size: usize) -> Result<()> {
         match &mut self.candidates {
+            // The truncated pass knows no holes.
+            _ if data.missing() => self.candidates = None,
             Some(candidates) => candidates.extend(&self.model, data.rows)?,
             None if is_listed(self.model.layout(), size) => {
                 self.candidates = Some(Candidates::new(&self.model, data.rows)?);
@@ -186,7 +188,7 @@ impl Passes for Truncated<'_> {
 impl Starter<'_> {
     /// Runs at most so many iterations of EM on the rows at work.
     pub fn improve(&mut self, draft: Draft, iterations: usize) -> Result<Draft> {
-        let data = self.batch.data.view();
+        let data = self.batch.observed();
         draft.improved(data, self.batch.rows, &mut self.rule, iterations, self.progress)
     }
 

@@ -120,7 +120,7 @@ impl Starter<'_> {
     }
 
     fn split_to(&mut self, mut draft: Draft, size: usize) -> Result<Draft> {
-        draft.list_candidates(self.data(), size)?;
+        draft.list_candidates(self.observed(), size)?;
         let halves = self.halves(&draft, Cut::Natural)?;
         let mut chosen = self.by_promise(&draft, &halves, size)?;
         chosen.truncate(size - draft.model.n_components());

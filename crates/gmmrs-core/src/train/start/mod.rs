@@ -5,6 +5,7 @@
 
 mod draft;
 mod growth;
+mod holes;
 mod judge;
 mod kmeans;
 mod labelled;
@@ -86,6 +87,11 @@ impl<'a> Starter<'a> {
     /// The rows at work.
     pub fn data(&self) -> Data<'_> {
         self.batch.data.view()
+    }
+
+    /// The same with any holes that they have.
+    pub fn observed(&self) -> Data<'_> {
+        self.batch.observed()
     }
 
     /// How many rows they count for.

@@ -31,7 +31,8 @@ impl From<Draft> for Polished {
 
 impl Starter<'_> {
     pub fn polish(&mut self, mut draft: Draft, source: &dyn Source) -> Result<Polished> {
-        let is_listed = is_listed(draft.model.layout(), draft.model.n_components());
+        let has_holes = source.in_memory().map_or(self.survey.allows_holes(), |all| all.has_holes());
+        let is_listed = !has_holes && is_listed(draft.model.layout(), draft.model.n_components());
         let all = self.survey.census.effective_rows();
         let mut rows = self.data().rows.count() - self.batch.strays;
         while rows < self.survey.size() && (is_listed || DENSE_SAVING * rows as f64 <= all) {
@@ -50,7 +51,7 @@ impl Starter<'_> {
             _ if self.survey.is_whole() => self.converged(draft, self.data(), rule)?,
             Some(data) => {
                 draft.forget_rows();
-                self.converged(draft, data.with_labels(None)?, rule)?
+                self.converged(draft, data.with_missing(false).with_labels(None)?, rule)?
             }
             None => return Ok(self.averaged_over_draws(draft, source, rule)?.into()),
         };

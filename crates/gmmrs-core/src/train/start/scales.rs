@@ -64,8 +64,13 @@ impl Scales {
 }
 
 fn centre_and_unit(rows: Rows, column: usize) -> Result<(f64, f64)> {
-    let mut values: Vec<f64> =
-        (0..rows.count().min(ROWS)).map(|row| rows.get(row, column)).collect();
+    let cells = (0..rows.count()).map(|row| rows.get(row, column));
+    let mut values: Vec<f64> = cells.filter(|value| !value.is_nan()).take(ROWS).collect();
+    ensure!(
+        !values.is_empty(),
+        "column {column} has no values in the {} rows that the fit starts from; leave it out",
+        rows.count()
+    );
     values.sort_unstable_by(f64::total_cmp);
     let quantile = |p: f64| values[(p * (values.len() - 1) as f64).round() as usize];
     let eighth_from = |sixteenths: u8| {

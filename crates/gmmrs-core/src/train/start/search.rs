@@ -54,6 +54,7 @@ impl Starter<'_> {
             let labels = uncorrelated.labels(self.data())?;
             return Ok(self.clusters(uncorrelated.model.means().clone(), &labels)?.into());
         }
+        self.refill_by_regression()?;
         let best = self.best_start(k, effort.starts)?;
         self.search(best, effort.patience)
     }

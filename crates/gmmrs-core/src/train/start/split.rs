@@ -82,6 +82,7 @@ impl Starter<'_> {
     pub(super) fn halves(&mut self, draft: &Draft, how: Cut) -> Result<Halves> {
         let model = &draft.model;
         let (count, d) = model.means().dim();
+        self.refill(model)?;
         let mut labels = draft.labels(self.data())?;
         let mut scores = vec![0.0; labels.len()];
         if matches!(how, Cut::Natural | Cut::Peel) {
