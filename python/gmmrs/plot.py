@@ -172,7 +172,7 @@ def training(gmm: Gmm, *, ax: Axes | None = None) -> Axes:
     margin = max(0.0, _LEAST_SPAN - (high - low)) / 2
     ax.set(xlim=(-0.5, 1.02 * history.n_iter + 0.5), ylim=(low - margin, high + margin))
     _label_curves(ax, "iteration", "log-likelihood per row")
-    ax.legend(frameon=False)
+    ax.legend(frameon=False, title="converged" if history.converged else "not converged")
     return ax
 
 
@@ -194,7 +194,7 @@ def bic(gmm: Gmm, *, ax: Axes | None = None) -> Axes:
     ax = _axes(ax)
     for name, curve in curves.items():
         sizes = sorted(curve)
-        ax.plot(sizes, [curve[size] for size in sizes], markersize=4, **_curve_style(name))
+        ax.plot(sizes, [curve[size] for size in sizes], markersize=4, **_curve_style(name, len(curves)))
     value, size, name = min((v, k, name) for name, c in curves.items() for k, v in c.items())
     ring = {"markersize": 12, "fillstyle": "none", "color": "black"}
     ax.plot(size, value, "o", label=f"lowest: {name}, {size}", **ring)
@@ -204,6 +204,9 @@ def bic(gmm: Gmm, *, ax: Axes | None = None) -> Axes:
         top = min(ax.get_ylim()[1], value + 1.5 * (typical - value))
         if top > value:
             ax.set_ylim(value - 0.05 * (top - value), top)
+            for line in ax.lines:
+                if np.min(line.get_ydata()) > top:
+                    line.set_label(f"{line.get_label()}, far above")
     _label_curves(ax, "components", f"{history.criterion.upper()} (lower is better)")
     ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
     return ax
@@ -367,12 +370,12 @@ def _ellipse(centre: Doubles, covariance: Doubles, n_std: float, **style: Any) -
     return Ellipse((centre[0], centre[1]), width, height, angle=math.degrees(angle), **style)
 
 
-def _curve_style(name: str) -> dict[str, Any]:
+def _curve_style(name: str, n_curves: int) -> dict[str, Any]:
     code = _CODES.get(name, name)
     is_equal = code.startswith("E")
     return {
         "label": name if code == name else f"{code} ({name})",
-        "color": _colours(_SHAPES.index(code[1:]) if code[1:] in _SHAPES else 0),
+        "color": _colours(_SHAPES.index(code[1:]) if n_curves > 1 else 0),
         "linestyle": "--" if is_equal else "-",
         "marker": "s" if is_equal else "o",
     }

@@ -50,7 +50,7 @@ def summarise(gmm: Mixture, variances: Any) -> Summary:
     if len(history.candidates) > 1:
         tables.insert(0, _best_candidates(history))
     is_partial = gmm.n_components > _MOST_COMPONENTS or gmm.n_features > _MOST_COLUMNS
-    note = "These are the heaviest components and the first columns." if is_partial else ""
+    note = "These are the heaviest components and the first columns; `info --json` gives them all." if is_partial else ""
     return Summary.of(facts | _repairs(history), tables, note)
 
 
