@@ -2,20 +2,25 @@
 
 use ndarray::{Array2, ArrayView2};
 
-use crate::{Error, OwnedRows, RowFault, Rows, with_rows};
+use crate::{Error, OwnedRows, Real, RowFault, Rows, with_rows};
 
 impl Rows<'_> {
     /// The rows that have no cells at all.
     pub fn empty_rows(&self) -> Vec<usize> {
-        let last = self.width().saturating_sub(1);
-        with_rows!(self, view => {
-            // Two cells rule out nearly every row, so the branch is seldom taken.
-            let is_empty = |&row: &usize| {
-                (view[[row, 0]].is_nan() & view[[row, last]].is_nan())
-                    && view.row(row).iter().all(|x| x.is_nan())
-            };
-            (0..view.nrows()).filter(is_empty).collect()
-        })
+        fn among<T: Real>(view: &ArrayView2<T>) -> Vec<usize> {
+            // Without a branch, which a hole in the first column would make unforeseeable.
+            let mut rows = vec![0; view.nrows()];
+            let mut count = 0;
+            let ends = view.column(0).into_iter().zip(view.column(view.ncols() - 1));
+            for (row, (first, last)) in ends.enumerate() {
+                rows[count] = row;
+                count += usize::from(first.is_nan() & last.is_nan());
+            }
+            rows.truncate(count);
+            rows.retain(|&row| view.row(row).iter().all(|x| x.is_nan()));
+            rows
+        }
+        if self.width() == 0 { Vec::new() } else { with_rows!(self, view => among(view)) }
     }
 
     /// A contiguous copy of the given columns.

@@ -241,7 +241,12 @@ impl<'a> Data<'a> {
         Some(Cow::Owned(weights))
     }
 
-    /// The sum of those weights, and the number of them that are not zero.
+    /// The same rows with weights that are known to be sound.
+    pub(crate) fn reweighted(self, weights: Option<&'a [f64]>) -> Self {
+        Self { weights, ..self }
+    }
+
+    /// The sum of the counted weights, and the number of them that are not zero.
     pub fn totals(&self) -> (f64, usize) {
         let Some(weights) = self.counted_weights() else {
             return (self.rows.count() as f64, self.rows.count());

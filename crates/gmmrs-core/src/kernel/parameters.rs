@@ -71,7 +71,8 @@ impl Parameters {
 
     /// The same parameters, for float64 arithmetic about each component's own mean.
     pub fn uncentred(&self) -> Self {
-        let arithmetic = Arithmetic { precision: Precision::Uncentred, centre: vec![0.0; self.features()] };
+        let arithmetic =
+            Arithmetic { precision: Precision::Uncentred, centre: vec![0.0; self.features()] };
         Self { arithmetic: OnceBox::with_value(Box::new(arithmetic)), ..self.clone() }
     }
 

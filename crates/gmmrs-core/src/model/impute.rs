@@ -106,7 +106,8 @@ impl Filler {
             }
             let kept = gammas.kept.iter().enumerate().filter(|(_, kept)| *kept >> lane & 1 == 1);
             self.members.clear();
-            self.members.extend(kept.map(|(k, _)| Member { k, posterior: gammas.of(k, lane).wide() }));
+            self.members
+                .extend(kept.map(|(k, _)| Member { k, posterior: gammas.of(k, lane).wide() }));
             match filling {
                 Filling::Mean => self.find_means(scorer, lane),
                 Filling::StandardDeviation => self.find_deviations(scorer, lane),

@@ -3,15 +3,15 @@
 //! A pattern that many rows share has a model of its own, the marginal of a [`Regression`], and
 //! takes the ordinary kernels, as complete rows do. The other rows go to the kernels for holes.
 
-use std::ops::Range;
-
 use super::{Gmm, Regression};
-use crate::base::pieces::cut;
+use crate::base::pieces::{cut, even_size};
 use crate::{Data, Error, Layout, Real, Result, RowFault, Rows, parallel, unless_invalid};
 use crate::{OwnedData, with_rows};
 
 /// Rows are grouped within blocks of about this many cells, which bounds what grouping costs.
 const BLOCK_CELLS: usize = 1 << 19;
+/// A group is copied in pieces of about this many cells, which stay in the second-level cache.
+const PIECE_CELLS: usize = 1 << 16;
 /// A sorting key holds a row's place in its block in this many bits.
 const ROW_BITS: u32 = 16;
 const BLOCK_ROWS: (usize, usize) = (1 << 11, 1 << ROW_BITS);
@@ -40,13 +40,6 @@ struct Group {
     holes: Holes,
     /// `None` for all the rows in order.
     rows: Option<Vec<usize>>,
-}
-
-/// Whether a job takes in the rows that have no cells.
-#[derive(Clone, Copy, PartialEq)]
-pub enum EmptyRows {
-    Keep,
-    Skip,
 }
 
 impl Gmm {
@@ -107,7 +100,7 @@ impl Gmm {
         let (block_rows, cycles) = self.plan_blocks(data);
         let blocks = cut(0..data.rows.count(), block_rows).zip(out.chunks_mut(block_rows * width));
         parallel::for_each(blocks, cycles, Vec::new, |values, (block, out)| {
-            self.for_each_part(data, block, EmptyRows::Keep, |part| {
+            self.for_each_part(data.slice(block.clone()), block.start, |part| {
                 let Some(places) = part.places else { return fill(&part, out) };
                 values.resize(places.len() * width, O::default());
                 fill(&part, values)?;
@@ -119,7 +112,7 @@ impl Gmm {
         })
     }
 
-    /// Passes `add` the `value` of each part, in a fixed order. Rows with no cells are in none.
+    /// Passes `add` the `value` of each part, in a fixed order. Rows with no cells have no weight.
     pub(crate) fn sum_by_pattern<R: Send>(
         &self,
         data: Data,
@@ -130,9 +123,11 @@ impl Gmm {
         let count = data.rows.count();
         let (block_rows, cycles) = self.plan_blocks(data);
         let of_block = |(): &mut (), index: usize| {
-            let block = index * block_rows..count.min((index + 1) * block_rows);
+            let start = index * block_rows;
+            let block = data.slice(start..count.min(start + block_rows));
+            let weights = block.counted_weights();
             let mut values = Vec::new();
-            self.for_each_part(data, block, EmptyRows::Skip, |part| {
+            self.for_each_part(block.reweighted(weights.as_deref()), start, |part| {
                 values.push(value(&part)?);
                 Ok(())
             })?;
@@ -150,67 +145,73 @@ impl Gmm {
         (block_rows, if many { usize::MAX } else { 0 })
     }
 
+    /// `block` starts at `first_row` of the data.
     fn for_each_part(
         &self,
-        all: Data,
-        block: Range<usize>,
-        empty: EmptyRows,
+        block: Data,
+        first_row: usize,
         mut work: impl FnMut(Part) -> Result<()>,
     ) -> Result<()> {
-        let data = all.slice(block.clone()).with_missing(false);
-        for Group { holes, rows } in self.groups(data.rows, empty)? {
-            let copy = rows.as_ref().map(|rows| data.select(rows));
-            let data = copy.as_ref().map_or(data, OwnedData::view);
-            let places = rows.as_deref();
-            let outcome = match &holes {
-                Holes::None => work(Part { model: self, data, regression: None, places }),
-                Holes::Scattered => {
-                    work(Part { model: self.for_holes(), data, regression: None, places })
-                }
-                Holes::Shared(regression) => {
-                    let given = data.rows.select_columns(&regression.given_columns);
-                    let mut data = data;
-                    data.rows = given.view();
-                    let model = &regression.given;
-                    work(Part { model, data, regression: Some(regression), places })
-                }
+        let block = block.with_missing(false);
+        let piece_rows = (PIECE_CELLS / self.n_features()).max(BLOCK_ROWS.0);
+        for Group { holes, rows } in self.groups(block.rows)? {
+            let pieces: Vec<Option<&[usize]>> = match &rows {
+                Some(rows) => rows.chunks(even_size(rows.len(), piece_rows)).map(Some).collect(),
+                None => vec![None],
             };
-            let number = |row: usize| block.start + places.map_or(row, |places| places[row]);
-            outcome.map_err(|error| all.rows.reblame_beside_holes(error.renumbered(number)))?;
-            parallel::poll_interrupt()?;
+            for places in pieces {
+                self.with_part(block, &holes, places, &mut work).map_err(|error| {
+                    let error = error.renumbered(|row| places.map_or(row, |places| places[row]));
+                    block.rows.reblame_beside_holes(error).renumbered(|row| first_row + row)
+                })?;
+                parallel::poll_interrupt()?;
+            }
         }
         Ok(())
     }
 
-    fn groups(&self, rows: Rows, empty: EmptyRows) -> Result<Vec<Group>> {
-        let d = self.n_features();
-        let mut groups = Vec::new();
-        let mut scattered = Vec::new();
+    fn with_part(
+        &self,
+        block: Data,
+        holes: &Holes,
+        places: Option<&[usize]>,
+        work: impl FnOnce(Part) -> Result<()>,
+    ) -> Result<()> {
+        let copy = places.map(|places| block.select(places));
+        let data = copy.as_ref().map_or(block, OwnedData::view);
+        match holes {
+            Holes::None => work(Part { model: self, data, regression: None, places }),
+            Holes::Scattered => {
+                work(Part { model: self.for_holes(), data, regression: None, places })
+            }
+            Holes::Shared(regression) => {
+                let given = data.rows.select_columns(&regression.given_columns);
+                let mut data = data;
+                data.rows = given.view();
+                work(Part { model: &regression.given, data, regression: Some(regression), places })
+            }
+        }
+    }
+
+    fn groups(&self, rows: Rows) -> Result<Vec<Group>> {
         if self.layout() == Layout::Diagonal && !self.pays_to_separate(rows.count(), 0) {
             // The order of the rows means nothing to the diagonal kernels.
-            let skipped = if empty == EmptyRows::Skip { rows.empty_rows() } else { Vec::new() };
-            if skipped.is_empty() {
-                return Ok(vec![Group { holes: Holes::Scattered, rows: None }]);
-            }
-            scattered.extend((0..rows.count()).filter(|row| skipped.binary_search(row).is_err()));
-        } else {
-            let keys = sorted_keys(rows);
-            for run in keys.chunk_by(|a, b| a.pattern() == b.pattern()) {
-                let members = run.iter().map(|key| key.row());
-                let holes = run[0].holes(rows);
-                if holes == d && empty == EmptyRows::Skip {
+            return Ok(vec![Group { holes: Holes::Scattered, rows: None }]);
+        }
+        let mut groups = Vec::new();
+        let mut scattered = Vec::new();
+        for run in sorted_keys(rows).chunk_by(|a, b| a.pattern() == b.pattern()) {
+            let members = run.iter().map(|key| key.row());
+            let holes = run[0].holes();
+            if holes < self.n_features() && self.pays_to_separate(run.len(), holes) {
+                let members: Vec<usize> = members.clone().collect();
+                if let Some(holes) = self.shared_holes(rows, &members)? {
+                    let is_all = members.len() == rows.count();
+                    groups.push(Group { holes, rows: (!is_all).then_some(members) });
                     continue;
                 }
-                if holes < d && self.pays_to_separate(run.len(), holes) {
-                    let members: Vec<usize> = members.clone().collect();
-                    if let Some(holes) = self.shared_holes(rows, &members)? {
-                        let is_all = members.len() == rows.count();
-                        groups.push(Group { holes, rows: (!is_all).then_some(members) });
-                        continue;
-                    }
-                }
-                scattered.extend(members);
             }
+            scattered.extend(members);
         }
         if !scattered.is_empty() {
             groups.push(Group { holes: Holes::Scattered, rows: Some(scattered) });
@@ -221,12 +222,14 @@ impl Gmm {
     /// How to score rows that have one key, unless their patterns differ or have no model.
     fn shared_holes(&self, rows: Rows, members: &[usize]) -> Result<Option<Holes>> {
         let d = self.n_features();
-        let given: Vec<usize> = (0..d).filter(|&j| !rows.get(members[0], j).is_nan()).collect();
+        let is_hole = |row: usize, j: usize| rows.get(row, j).is_nan();
+        let given: Vec<usize> = (0..d).filter(|&j| !is_hole(members[0], j)).collect();
         if given.len() == d {
             return Ok(Some(Holes::None));
         }
-        let has_given = |&row: &usize| given.iter().all(|&j| !rows.get(row, j).is_nan());
-        if d > Key::PATTERN_BITS && !members.iter().all(has_given) {
+        // For wide rows, a key is only a hash.
+        let is_alike = |&row: &usize| (0..d).all(|j| is_hole(row, j) == is_hole(members[0], j));
+        if d > Key::PATTERN_BITS && !members.iter().all(is_alike) {
             return Ok(None);
         }
         let regression = unless_invalid(self.regression(&given))?;
@@ -306,11 +309,8 @@ impl Key {
         (self.0 % (1 << ROW_BITS)) as usize
     }
 
-    fn holes(self, rows: Rows) -> usize {
-        match self.0 >> (64 - Self::COUNT_BITS) {
-            Self::MOST_HOLES => rows.row(self.row()).iter().filter(|x| x.is_nan()).count(),
-            holes => holes as usize,
-        }
+    fn holes(self) -> usize {
+        (self.0 >> (64 - Self::COUNT_BITS)) as usize
     }
 }
 

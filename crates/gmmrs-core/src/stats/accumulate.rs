@@ -176,7 +176,8 @@ impl Gmm {
             layout: self.layout(),
             means: &Arc::new(gaussians.held_means::<T>()),
             block_rows: tuning::MOST_BLOCK_ROWS,
-            cycles_per_row: 2.0 * (scoring + tuning::adding_cycles(self.layout(), self.n_features())),
+            cycles_per_row: 2.0
+                * (scoring + tuning::adding_cycles(self.layout(), self.n_features())),
         };
         let total = job.sum(
             || Scorer::<T>::new(gaussians, data.rows),

@@ -214,7 +214,14 @@ impl<T: Real> Scratch<T> {
         for (index, kept) in gammas.kept.chunks(len).enumerate() {
             let mut any = 0;
             for (member, &rows) in kept.iter().enumerate().filter(|(_, rows)| **rows != 0) {
-                self.add_completed(simd, &groups[index], index * len + member, strip, gammas, moments);
+                self.add_completed(
+                    simd,
+                    &groups[index],
+                    index * len + member,
+                    strip,
+                    gammas,
+                    moments,
+                );
                 any |= rows;
             }
             if any != 0 {
@@ -258,7 +265,10 @@ impl<T: Real> Scratch<T> {
             }
         }
         self.shares.clear();
-        list_lanes(kept, &mut self.shares, |lane| Share { row: lane as u32, gamma: gammas.of(k, lane) });
+        list_lanes(kept, &mut self.shares, |lane| Share {
+            row: lane as u32,
+            gamma: gammas.of(k, lane),
+        });
         let deviations = Deviations { rows, centre, d };
         add_full(simd, deviations, &self.shares, moments.component(k), &mut self.batch);
     }
@@ -289,7 +299,8 @@ impl<T: Real> Scratch<T> {
             for (a, &i) in holes.iter().enumerate() {
                 for (b, &j) in holes[..=a].iter().enumerate() {
                     let entry = i as usize * d + j as usize;
-                    let sum = self.factor.covariance(simd, a, b).mul_add(gamma, load(simd, sums, entry));
+                    let sum =
+                        self.factor.covariance(simd, a, b).mul_add(gamma, load(simd, sums, entry));
                     store(sum, sums, entry);
                 }
             }

@@ -194,7 +194,11 @@ impl<'a, T: Real> HoleScorer<'a, T> {
     }
 
     /// Scores up to 64 rows into `table`, and returns each row's best score.
-    pub(super) fn score_strip(&mut self, range: Range<usize>, table: &mut [Lanes<T>]) -> Result<Lanes<T>> {
+    pub(super) fn score_strip(
+        &mut self,
+        range: Range<usize>,
+        table: &mut [Lanes<T>],
+    ) -> Result<Lanes<T>> {
         let count = range.len();
         let densities = self.gives_densities;
         self.strip.range = range.clone();
@@ -288,7 +292,11 @@ pub struct HoledStrip<'s, 'a, T> {
 }
 
 impl<'s, 'a, T: Real> HoledStrip<'s, 'a, T> {
-    pub(super) fn new(scorer: &'s mut HoleScorer<'a, T>, posteriors: Posteriors<'s, T>, data: Data) -> Self {
+    pub(super) fn new(
+        scorer: &'s mut HoleScorer<'a, T>,
+        posteriors: Posteriors<'s, T>,
+        data: Data,
+    ) -> Self {
         let Exponentials::Table { values, kept } = posteriors.exponentials else {
             unreachable!("the kernels for holes fill a table")
         };

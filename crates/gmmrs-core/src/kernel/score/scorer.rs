@@ -158,7 +158,11 @@ impl<'a, T: Real> Scorer<'a, T> {
     }
 
     /// [`Self::score_labelled`] and its posteriors, under Gaussians that are for rows with holes.
-    pub fn score_holed(&mut self, data: Data, range: Range<usize>) -> Result<HoledStrip<'_, 'a, T>> {
+    pub fn score_holed(
+        &mut self,
+        data: Data,
+        range: Range<usize>,
+    ) -> Result<HoledStrip<'_, 'a, T>> {
         self.score_labelled(data, range)?;
         let holes = self.holes.as_mut().expect("Gaussians for holes");
         Ok(HoledStrip::new(holes, self.table.normalise(T::NEGLIGIBLE), data))
