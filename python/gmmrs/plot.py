@@ -1,4 +1,4 @@
-"""Pictures of models and of their fits. Each draws on a Matplotlib `ax` or figure, and returns it."""
+"""Pictures of models and of their fits. Each returns the Matplotlib `ax` or figure it drew on."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ _MOST_LABELS = 10
 # More panels a side than this are too small to read, and slow to draw.
 _USUAL_PAIRS = 5
 _MOST_PAIRS = 12
-# A training curve's axis spans at least this many nats, so that rounding does not look like progress.
+# A training curve's axis spans at least this many nats, lest rounding look like progress.
 _LEAST_SPAN = 0.01
 # Among the 14 structures, a colour stands for the shape and orientation, and a line for the volume.
 _CODES = {"spherical": "VII", "diag": "VVI", "tied": "EEE", "full": "VVV"}
@@ -167,7 +167,9 @@ def training(gmm: Gmm, *, ax: Axes | None = None) -> Axes:
             label = f"{name}, ending at {curve[-1]:.6g}"
             ax.plot(range(1, len(curve) + 1), curve, style, markersize=4, label=label)
     if history.start_log_likelihood is not None:
-        ax.scatter(0, history.start_log_likelihood, facecolors="none", edgecolors="C0", label="start")
+        ax.scatter(
+            0, history.start_log_likelihood, facecolors="none", edgecolors="C0", label="start"
+        )
     low, high = ax.get_ylim()
     margin = max(0.0, _LEAST_SPAN - (high - low)) / 2
     ax.set(xlim=(-0.5, 1.02 * history.n_iter + 0.5), ylim=(low - margin, high + margin))
@@ -194,9 +196,11 @@ def bic(gmm: Gmm, *, ax: Axes | None = None) -> Axes:
     ax = _axes(ax)
     for name, curve in curves.items():
         sizes = sorted(curve)
-        ax.plot(sizes, [curve[size] for size in sizes], markersize=4, **_curve_style(name, len(curves)))
+        ax.plot(
+            sizes, [curve[size] for size in sizes], markersize=4, **_curve_style(name, len(curves))
+        )
     value, size, name = min((v, k, name) for name, c in curves.items() for k, v in c.items())
-    ring = {"markersize": 12, "fillstyle": "none", "color": "black"}
+    ring: dict[str, Any] = {"markersize": 12, "fillstyle": "none", "color": "black"}
     ax.plot(size, value, "o", label=f"lowest: {name}, {size}", **ring)
     if len(curves) > 2:
         # Spheres on columns of unlike units are often so poor that they would flatten the rest.

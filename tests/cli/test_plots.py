@@ -62,7 +62,9 @@ def test_pairs_draws_each_pair_and_leaves_out_only_the_holes_that_it_would_show(
 
 
 def test_a_fit_of_two_steps_has_a_plain_axis(ax):
-    plot.training(GMM.with_history(History([-14.2000001, -14.2])), ax=ax).figure.draw_without_rendering()
+    plot.training(
+        GMM.with_history(History([-14.2000001, -14.2])), ax=ax
+    ).figure.draw_without_rendering()
     assert not ax.yaxis.get_offset_text().get_text()
     assert np.ptp(ax.get_ylim()) > 0.009
 

@@ -73,7 +73,9 @@ def check_statistics(gmm, x, weights, tolerance):
     np.testing.assert_allclose(moments[0], np.einsum("nk,nki->ki", gamma, deviations), **close)
     np.testing.assert_allclose(moments[1], second, **close)
     total = counted @ logsumexp(scores, axis=1)
-    np.testing.assert_allclose([stats.log_likelihood, stats.weight], [total, counted.sum()], **close)
+    np.testing.assert_allclose(
+        [stats.log_likelihood, stats.weight], [total, counted.sum()], **close
+    )
     assert stats.n_rows == np.count_nonzero(counted)
     mean = gmm.mean_log_likelihood(x, weights, missing=True)
     assert mean == pytest.approx(total / counted.sum(), rel=tolerance)
@@ -159,7 +161,9 @@ def test_draws_follow_the_conditional_mixture(kind):
     exact = gmm.conditional([0, 3], [0.3, -0.5]).to_full().merge(1)
     scale = exact.variances.max()
     np.testing.assert_allclose(drawn[:, [1, 2, 4]].mean(0), exact.means[0], atol=0.02 * scale**0.5)
-    np.testing.assert_allclose(np.cov(drawn[:, [1, 2, 4]].T), exact.covariances[0], atol=0.03 * scale)
+    np.testing.assert_allclose(
+        np.cov(drawn[:, [1, 2, 4]].T), exact.covariances[0], atol=0.03 * scale
+    )
     np.testing.assert_array_equal(drawn[:99], gmm.impute(x[:99], draw=True, seed=1))
     assert (drawn[:99, 1] != gmm.impute(x[:99], draw=True, seed=2)[:, 1]).all()
 

@@ -117,7 +117,14 @@ class Gmm(Imputing, Saveable):
         """
         prior = relevance if isinstance(relevance, Prior) else Prior(relevance=relevance)
         adapted: Self = upward.fit(
-            x, weights, init=self, prior=prior, update=update, max_iter=max_iter, tol=0.0, missing=missing
+            x,
+            weights,
+            init=self,
+            prior=prior,
+            update=update,
+            max_iter=max_iter,
+            tol=0.0,
+            missing=missing,
         )
         return adapted
 
@@ -217,8 +224,8 @@ class Gmm(Imputing, Saveable):
 class DiagGmm(Gmm, holds="diagonal"):
     """A mixture with diagonal covariances: weights (K,), means (K, D) and variances (K, D).
 
-    With `covariance="spherical"`, the variances may be (K,). It may also be one of mclust's "EII" to
-    "VVI", which the variances must then obey.
+    With `covariance="spherical"`, the variances may be (K,). It may also be one of mclust's "EII"
+    to "VVI", which the variances must then obey.
     """
 
     def __init__(

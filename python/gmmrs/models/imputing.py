@@ -53,7 +53,9 @@ class Imputing(Scoring):
             # A stream can be read only once.
             x = self._all_rows(x, missing=True).rows
         filled = self.impute(x, draw=draw, seed=seed)
-        deviations = self._each_row(lambda model, rows, _: model.hole_deviations(rows), x, missing=True)
+        deviations = self._each_row(
+            lambda model, rows, _: model.hole_deviations(rows), x, missing=True
+        )
         return filled, self._labelled_like(x, deviations)
 
     def _refilled(self, x: Any, filled: Floats) -> Any:
@@ -67,10 +69,8 @@ class Imputing(Scoring):
         """`values` as a frame of the model's columns, if `x` is a pandas frame."""
         if not _is_table(x) or not hasattr(x, "iloc") or x.ndim != 2:
             return values
-        import pandas
-
         names = self._feature_names or (x.columns if x.shape[1] == values.shape[1] else None)
-        return pandas.DataFrame(values, x.index, names)
+        return type(x)(values, x.index, names)
 
 
 def _is_table(x: Any) -> bool:

@@ -131,7 +131,9 @@ class Scoring(Mixture):
         source = self._source(x, weights, missing)
         totals = _checked_totals(source, self._native)
         rows = _effective_rows(source, weights, totals)
-        return self.n_parameters * math.log(rows) - 2 * totals.log_likelihood * (rows / totals.weight)
+        return self.n_parameters * math.log(rows) - 2 * totals.log_likelihood * (
+            rows / totals.weight
+        )
 
     def aic(self, x: DataLike, weights: ArrayLike | None = None, *, missing: bool = False) -> float:
         """The Akaike information criterion on these rows. Lower is better."""

@@ -50,7 +50,11 @@ def summarise(gmm: Mixture, variances: Any) -> Summary:
     if len(history.candidates) > 1:
         tables.insert(0, _best_candidates(history))
     is_partial = gmm.n_components > _MOST_COMPONENTS or gmm.n_features > _MOST_COLUMNS
-    note = "These are the heaviest components and the first columns; `info --json` gives them all." if is_partial else ""
+    note = (
+        "These are the heaviest components and the first columns; `info --json` gives them all."
+        if is_partial
+        else ""
+    )
     return Summary.of(facts | _repairs(history), tables, note)
 
 
@@ -92,7 +96,9 @@ def _best_candidates(history: History) -> Table:
     ranked = sorted(history.candidates, key=lambda candidate: getattr(candidate, criterion))
     rows = [[f"best of {len(ranked)}", "components", criterion.upper()]]
     for each in ranked[:_MOST_CANDIDATES]:
-        rows.append([_shown(each.covariance), str(each.n_components), f"{getattr(each, criterion):.1f}"])
+        rows.append(
+            [_shown(each.covariance), str(each.n_components), f"{getattr(each, criterion):.1f}"]
+        )
     return rows
 
 

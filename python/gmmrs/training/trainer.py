@@ -125,11 +125,15 @@ class Trainer:
             known = None
         if known is not None:
             settings = _with_room_for(settings, known)
-        source = open_source(data, weights, like=settings.start, labels=known, missing=settings.missing)
+        source = open_source(
+            data, weights, like=settings.start, labels=known, missing=settings.missing
+        )
         if settings.prior is None:
             source.moderate_weights()
             source.check_columns()
-        held_out = None if valid is None else open_source(valid, like=source, missing=source.missing)
+        held_out = (
+            None if valid is None else open_source(valid, like=source, missing=source.missing)
+        )
         partition = known if settings.partition is None else settings.partition
 
         gmm = _run(settings, source, held_out, partition)

@@ -63,7 +63,8 @@ impl Starter<'_> {
         }
         // The floors that one Gaussian would settle on are too wide for a mixture.
         let rule = self.rule.clone();
-        let single = self.one_gaussian().and_then(|model| self.improve(model.into(), SETTLE_ITERATIONS));
+        let single =
+            self.one_gaussian().and_then(|model| self.improve(model.into(), SETTLE_ITERATIONS));
         self.rule = rule;
         self.refill(&single?.model)
     }

@@ -31,7 +31,8 @@ impl From<Draft> for Polished {
 
 impl Starter<'_> {
     pub fn polish(&mut self, mut draft: Draft, source: &dyn Source) -> Result<Polished> {
-        let has_holes = source.in_memory().map_or(self.survey.allows_holes(), |all| all.has_holes());
+        let has_holes =
+            source.in_memory().map_or(self.survey.allows_holes(), |all| all.has_holes());
         let is_listed = !has_holes && is_listed(draft.model.layout(), draft.model.n_components());
         let all = self.survey.census.effective_rows();
         let mut rows = self.data().rows.count() - self.batch.strays;
