@@ -2,7 +2,7 @@
 
 use gmmrs_core::model::{Filling, Regression};
 use gmmrs_core::stats::Totals;
-use gmmrs_core::{Data, Gmm, Layout, Structure, random_stream};
+use gmmrs_core::{Data, Gmm, Layout, Stats, Structure, random_stream};
 use numpy::{PyArray1, PyArray2, PyArrayMethods, PyReadonlyArray1, PyReadonlyArray2, ToPyArray};
 use pyo3::prelude::*;
 
@@ -242,6 +242,26 @@ impl PyGmm {
         let data = data.view()?;
         let selection = selection.as_ref().map(SelectionArg::view).transpose()?;
         run(py, || self.0.accumulate(data, selection).map(PyStats))
+    }
+
+    fn empty_stats(&self) -> PyStats {
+        PyStats(Stats::empty(self.0.layout(), self.0.means().clone()))
+    }
+
+    fn stats_from_posteriors(
+        &self,
+        py: Python,
+        data: DataArg,
+        selection: SelectionArg,
+        posteriors: Option<PyReadonlyArray1<f64>>,
+    ) -> PyResult<PyStats> {
+        let data = data.view()?;
+        let selection = selection.view()?;
+        let posteriors = posteriors.as_ref().map(|values| values.as_slice()).transpose()?;
+        run(py, || {
+            Stats::from_posteriors(self.0.layout(), self.0.means(), data, selection, posteriors)
+                .map(PyStats)
+        })
     }
 
     fn sample<'py>(

@@ -5,8 +5,7 @@ use gmmrs_core::{Layout, Stats};
 use numpy::{PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2, ToPyArray};
 use pyo3::prelude::*;
 
-use crate::bridge::{DataArg, OrRaise, SelectionArg, run};
-use crate::model::PyGmm;
+use crate::bridge::{OrRaise, run};
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<PyTotals>()?;
@@ -71,28 +70,6 @@ impl PyStats {
         let occupancy = occupancy.as_array().to_vec();
         let moments = [centres, first, second].map(|array| array.as_array().to_owned());
         Stats::new(layout(is_full), occupancy, moments, totals.0).map(Self).or_raise()
-    }
-
-    #[staticmethod]
-    fn empty(model: &PyGmm) -> Self {
-        Self(Stats::empty(model.0.layout(), model.0.means().clone()))
-    }
-
-    #[staticmethod]
-    fn from_posteriors(
-        py: Python,
-        model: &PyGmm,
-        data: DataArg,
-        selection: SelectionArg,
-        posteriors: Option<PyReadonlyArray1<f64>>,
-    ) -> PyResult<Self> {
-        let data = data.view()?;
-        let selection = selection.view()?;
-        let posteriors = posteriors.as_ref().map(|values| values.as_slice()).transpose()?;
-        run(py, || {
-            Stats::from_posteriors(model.0.layout(), model.0.means(), data, selection, posteriors)
-                .map(Self)
-        })
     }
 
     #[getter]

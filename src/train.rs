@@ -19,6 +19,7 @@ use crate::variational::VariationalArg;
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(50);
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(bic, module)?)?;
     module.add_function(wrap_pyfunction!(check_settings, module)?)?;
     module.add_function(wrap_pyfunction!(fit, module)?)
 }
@@ -85,6 +86,12 @@ pub fn trainer(settings: &Object, structures: Vec<StructureArg>, seed: u64) -> P
         restarts: settings.restarts,
         seed,
     })
+}
+
+/// The criterion that a fit chooses by, given the mean log-likelihood.
+#[pyfunction]
+fn bic(parameters: usize, rows: f64, log_likelihood: f64) -> f64 {
+    gmmrs_core::train::bic(parameters, rows, log_likelihood)
 }
 
 /// Raises whatever a fit would raise about the settings alone.

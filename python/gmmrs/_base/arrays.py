@@ -75,11 +75,18 @@ def paired(rows: NDArray[Any]) -> Floats:
     return np.ascontiguousarray(rows).view(rows.real.dtype) if rows.dtype.kind == "c" else rows
 
 
+def is_ready(x: Any) -> bool:
+    """Whether `x` is an array of real numbers that the core can read as they are."""
+    return type(x) is np.ndarray and x.dtype in _FLOATS and x.flags.aligned
+
+
 def as_rows(x: Any, n_features: int = 1, *, is_complex: bool = False) -> NDArray[Any]:
     """`x` as (N, D). A vector is a column if `n_features` is 1, and otherwise one row."""
-    # A service that scores one frame at a time would spend a third of each call in the checks.
-    ready = type(x) is np.ndarray and x.dtype in _FLOATS and x.flags.aligned
-    rows: NDArray[Any] = as_complex(x) if is_complex else x if ready else as_floats(x, "the data")
+    rows: NDArray[Any] = x
+    if is_complex:
+        rows = as_complex(x)
+    elif not is_ready(x):
+        rows = as_floats(x, "the data")
     if rows.ndim > 2:
         raise ValueError(f"the data must have shape (rows, columns), not {rows.shape}")
     if rows.ndim < 2:

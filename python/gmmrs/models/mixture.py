@@ -141,7 +141,8 @@ class Mixture:
 
 def by_name(x: Any, names: Sequence[str] | None, *, missing: bool = False) -> Any:
     """These columns of a table or of a labelled row. Anything else stays as it is."""
-    if type(x) is np.ndarray and x.dtype.names is None:
+    is_plain_array = type(x) is np.ndarray and x.dtype.names is None
+    if is_plain_array or (type(x) is list and not missing):
         return x
     from ..data.frames import model_rows
 

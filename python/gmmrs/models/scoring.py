@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar, cast, overload
@@ -21,8 +20,10 @@ from .._base.arrays import (
     SelectionLike,
     as_count,
     as_data,
+    as_rows,
     as_selection,
     is_lazy,
+    is_ready,
     paired,
 )
 from .mixture import Mixture
@@ -131,9 +132,7 @@ class Scoring(Mixture):
         source = self._source(x, weights, missing)
         totals = _checked_totals(source, self._native)
         rows = _effective_rows(source, weights, totals)
-        return self.n_parameters * math.log(rows) - 2 * totals.log_likelihood * (
-            rows / totals.weight
-        )
+        return _core.bic(self.n_parameters, rows, totals.log_likelihood / totals.weight)
 
     def aic(self, x: DataLike, weights: ArrayLike | None = None, *, missing: bool = False) -> float:
         """The Akaike information criterion on these rows. Lower is better."""
@@ -153,8 +152,7 @@ class Scoring(Mixture):
         census: _core.Census = source.census()
         if not census.weight:
             raise ValueError(_NOTHING_COUNTS)
-        rows = census.effective_rows
-        return self.n_parameters * math.log(rows) - 2 * total * (rows / census.weight)
+        return _core.bic(self.n_parameters, census.effective_rows, total / census.weight)
 
     def accumulate(
         self,
@@ -178,7 +176,10 @@ class Scoring(Mixture):
         self, score: Callable[[_core.Gmm, Floats, bool], Result], x: Any, missing: bool
     ) -> Result:
         """`score` of the core's model, the rows and `missing`, wherever the rows are."""
-        if type(x) is np.ndarray:
+        # A service that scores one frame at a time would spend a third of each call in the checks.
+        if is_ready(x) and not self.is_complex:
+            return score(self._native, x if x.ndim == 2 else as_rows(x, self._width), missing)
+        if type(x) is np.ndarray or _lists_numbers(x):
             return score(self._native, self._rows(x, missing=missing), missing)
         if is_lazy(x):
             of_part = partial(self._each_row, score, missing=missing)
@@ -212,6 +213,14 @@ def _checked_totals(source: Any, model: _core.Gmm) -> _core.Totals:
 def _effective_rows(source: Any, weights: ArrayLike | None, totals: _core.Totals) -> float:
     """How many rows the data counts for. Without weights, that needs no other pass."""
     return float(totals.n_rows if weights is None else source.census().effective_rows)
+
+
+def _lists_numbers(x: Any) -> bool:
+    """Whether `x` is one row or one matrix as plain lists, which needs no `Dataset`."""
+    if type(x) is not list or not x:
+        return False
+    first = x[0][0] if type(x[0]) is list and x[0] else x[0]
+    return isinstance(first, float | int)
 
 
 def _as_dataset(x: Any, missing: bool) -> Any:

@@ -84,7 +84,7 @@ class Stats(Saveable):
     @classmethod
     def empty(cls, gmm: Mixture) -> Self:
         """The statistics of no rows."""
-        return cls._wrap(_core.Stats.empty(gmm._native))
+        return cls._wrap(gmm._native.empty_stats())
 
     @classmethod
     def from_posteriors(
@@ -98,7 +98,7 @@ class Stats(Saveable):
         """Statistics shaped like `gmm`'s, from labels or from a posterior for each listed entry."""
         data, lists = as_data(gmm._rows(x), weights), as_selection(selection)
         shares = as_posteriors(posteriors)
-        return cls._wrap(_core.Stats.from_posteriors(gmm._native, data, lists, shares))
+        return cls._wrap(gmm._native.stats_from_posteriors(data, lists, shares))
 
     @property
     def parts(self) -> str:

@@ -148,7 +148,7 @@ class OnlineState:
         if self.stats is not None:
             return self.stats._native
         if settings.prior is not None:
-            return _core.Stats.empty(model)
+            return model.empty_stats()
         # A model of unknown origin counts for just enough rows to survive a small batch.
         enough = _core.settling_rows(model)
         seen = self.seen or (enough * batch.weight / max(batch.n_rows, 1), enough)

@@ -265,12 +265,17 @@ impl Attempt<'_> {
         })
     }
 
-    /// p ln n − 2 n × the mean log-likelihood.
+    /// The BIC of a model of this fit, given its mean log-likelihood.
     pub(super) fn bic(&self, model: &Gmm, log_likelihood: f64) -> f64 {
         let rows = self.census.effective_rows();
         let (k, d) = model.means().dim();
         let frozen = self.trainer.rule.frozen.len();
         let parameters = model.structure().parameters_beside_frozen(k, d, frozen);
-        parameters as f64 * rows.ln() - 2.0 * rows * log_likelihood
+        bic(parameters, rows, log_likelihood)
     }
+}
+
+/// p ln n − 2 n × the mean log-likelihood.
+pub fn bic(parameters: usize, rows: f64, log_likelihood: f64) -> f64 {
+    parameters as f64 * rows.ln() - 2.0 * rows * log_likelihood
 }

@@ -18,6 +18,7 @@ mod variational;
 
 pub use accelerate::Accelerator;
 pub use attempt::Job;
+pub use choice::bic;
 pub use em::{Em, Fit, Observer, Step};
 pub use history::{Entry, History};
 pub use lbg::{Codebook, Lbg};
