@@ -188,6 +188,16 @@ pub fn log_total<T: Real>(top: &Lanes<T>, sums: &Lanes<T>) -> Lanes<T> {
     out
 }
 
+/// ln Σ_k exp(score) in each of the first `rows` lanes.
+#[inline(always)]
+pub fn log_sum_lanes<T: Real>(table: &[Lanes<T>], rows: usize) -> Lanes<T> {
+    if let [only] = table {
+        return *only;
+    }
+    let top = maximum(table, rows);
+    log_total(&top, &sum_exp(table, &top, rows))
+}
+
 /// Turns scores with no constant term, −½ distance², into distances.
 pub fn distances<T: Real>(table: &mut [Lanes<T>], rows: usize) {
     vectorised!(simd => for values in table.iter_mut() {

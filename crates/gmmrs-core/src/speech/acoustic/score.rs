@@ -80,7 +80,7 @@ impl AmDiagGmm {
             for (slot, pdf) in group.pdfs.clone().enumerate() {
                 let span = self.span(pdf);
                 let scores = &table[span.start - first_gaussian..span.end - first_gaussian];
-                table[slot] = log_sum_exp(scores, strip.len());
+                table[slot] = softmax::log_sum_lanes(scores, strip.len());
             }
             let by_row = &mut by_row[..own_pdfs * strip.len()];
             store_rows(&table[..own_pdfs], by_row);
@@ -93,13 +93,4 @@ impl AmDiagGmm {
         }
         Ok(())
     }
-}
-
-/// ln Σ exp(score) over some Gaussians, for each of the first `rows` rows of a strip.
-fn log_sum_exp<T: Real>(scores: &[[T; STRIP]], rows: usize) -> [T; STRIP] {
-    if let [only] = scores {
-        return *only;
-    }
-    let top = softmax::maximum(scores, rows);
-    softmax::log_total(&top, &softmax::sum_exp(scores, &top, rows))
 }

@@ -5,8 +5,8 @@ use std::ops::Range;
 use super::band::Band;
 use super::flat_start::{Alignment, Pauses};
 use super::graph::{Choice, Graph, START};
+use super::model::{FRAME_CYCLES, GmmHmm, unit_pdfs};
 use super::trellis::Trellis;
-use super::{FRAME_CYCLES, GmmHmm, unit_pdfs};
 use crate::estimate::{Floors, Starvation, UpdateRule};
 use crate::model::check_size;
 use crate::speech::Utterances;
@@ -129,7 +129,7 @@ impl<'a> Run<'a> {
             let band =
                 Band::AboutAPath { path: &self.alignments[index].path, margin: MARGIN + stray };
             let (path, total) = self.utterances.on(self.utterances.range(index), |frames| {
-                Trellis::new(&hmm, graph, frames, band)?.best_path()
+                Trellis::new(&hmm.states, graph, frames, band)?.best_path()
             })?;
             Ok((Alignment::along(graph, path), total))
         };

@@ -13,9 +13,8 @@
 use std::ops::Range;
 
 use super::band::Band;
-use super::emissions::{Column, Scores};
+use super::emissions::{Column, Emissions, Scores};
 use super::graph::{Graph, Node, START};
-use super::{GmmHmm, Transition};
 use crate::speech::utterances::on_range;
 use crate::{Real, Result, Rows, ensure, parallel};
 
@@ -24,8 +23,21 @@ const BLOCK_FRAMES: usize = 128;
 /// A block's choices at one node: bit t is set if its second way in was taken at frame t.
 type Choices = u128;
 
+/// What a model says of its states, by pdf.
+pub struct States {
+    pub emissions: Emissions,
+    pub transitions: Vec<Transition>,
+}
+
+/// Log probabilities.
+#[derive(Clone, Copy)]
+pub struct Transition {
+    pub stay: f64,
+    pub leave: f64,
+}
+
 pub struct Trellis<'a> {
-    hmm: &'a GmmHmm,
+    states: &'a States,
     graph: &'a Graph,
     frames: Rows<'a>,
     band: Band<'a>,
@@ -70,13 +82,13 @@ struct JunctionStep {
 
 impl<'a> Trellis<'a> {
     pub fn new(
-        hmm: &'a GmmHmm,
+        states: &'a States,
         graph: &'a Graph,
         frames: Rows<'a>,
         band: Band<'a>,
     ) -> Result<Self> {
         graph.check_frames(frames.count())?;
-        Ok(Self { hmm, graph, frames, band })
+        Ok(Self { states, graph, frames, band })
     }
 
     /// Each frame's node on the best path, and that path's log-likelihood.
@@ -131,7 +143,7 @@ impl<'a> Trellis<'a> {
             let nodes = self.band.nodes(self.graph, block.clone(), count, so_far);
             let pdfs = self.graph.nodes[nodes.clone()].iter().filter_map(Node::pdf);
             on_range(self.frames, block.clone(), |frames| {
-                self.hmm.emissions.score(frames, pdfs, &mut scores)
+                self.states.emissions.score(frames, pdfs, &mut scores)
             })?;
             let steps = self.steps(nodes.clone(), &scores);
             let mut before: Vec<f64> = nodes.clone().map(|node| reached.score(node)).collect();
@@ -140,6 +152,7 @@ impl<'a> Trellis<'a> {
             let mut choices = vec![0; nodes.len()];
             for frame in 0..block.len() {
                 steps.advance(frame, &scores, &join, &before, &mut now, &mut choices);
+                // No path waits at the start, and no step would overwrite it.
                 if nodes.start == START {
                     before[START] = f64::NEG_INFINITY;
                 }
@@ -175,7 +188,7 @@ impl<'a> Trellis<'a> {
                 Node::State { pdf, from } => steps.states.push(StateStep {
                     node,
                     from: within(from),
-                    transition: self.hmm.transitions[pdf],
+                    transition: self.states.transitions[pdf],
                     column: scores.columns[pdf],
                 }),
                 Node::Junction { from } => {

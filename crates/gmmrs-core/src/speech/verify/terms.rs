@@ -21,18 +21,25 @@ pub fn stride<T>(ubm: &Gmm) -> usize {
 /// Sets `out` to W_k (point − μ_k), and returns its squared length.
 #[inline(always)]
 fn whiten(ubm: &Gmm, k: usize, point: &[f64], out: &mut [f64]) -> f64 {
-    let (d, factor) = (point.len(), row(&ubm.gaussians().factors, k));
-    let (mean, out) = (&ubm.mean(k)[..d], &mut out[..d]);
+    let d = point.len();
+    let factor = row(&ubm.gaussians().factors, k);
+    let mean = &ubm.mean(k)[..d];
+    let out = &mut out[..d];
     match ubm.layout() {
         Layout::Diagonal => {
             let factor = &factor[..d];
-            (0..d).for_each(|j| out[j] = (point[j] - mean[j]) * factor[j]);
+            for j in 0..d {
+                out[j] = (point[j] - mean[j]) * factor[j];
+            }
         }
         Layout::Full => {
-            (0..d).for_each(|j| out[j] = point[j] - mean[j]);
+            for j in 0..d {
+                out[j] = point[j] - mean[j];
+            }
             // The factor is lower triangular, so from the bottom up nothing needed is overwritten.
             for i in (0..d).rev() {
-                let (weights, deviation) = (&factor[i * d..][..=i], &out[..=i]);
+                let weights = &factor[i * d..][..=i];
+                let deviation = &out[..=i];
                 out[i] = sum(i + 1, |j| weights[j] * deviation[j]);
             }
         }
@@ -96,21 +103,28 @@ impl<T: Real> FrameTerms<T> {
 
     /// Sets all terms but the last, and returns the UBM's score of each pair.
     fn whiten_rows(&mut self, ubm: &Gmm, rows: Rows, top: usize) -> Result<Vec<f64>> {
-        let (d, constants) = (ubm.n_features(), &ubm.gaussians().constants);
-        let (mut frame, mut whitened) = (vec![0.0; d], vec![0.0; d]);
+        let d = ubm.n_features();
+        let constants = &ubm.gaussians().constants;
+        let mut frame = vec![0.0; d];
+        let mut whitened = vec![0.0; d];
         let mut scores = Vec::with_capacity(self.pairs.len());
         let entries = self.pairs.iter().zip(self.values.chunks_exact_mut(stride::<T>(ubm)));
         vectorised!(_ => {
             for (position, (pair, terms)) in entries.enumerate() {
-                let (index, k) = (pair.row as usize, pair.component as usize);
+                let index = pair.row as usize;
+                let k = pair.component as usize;
                 if position == index * top {
-                    with_rows!(rows, view => (0..d).for_each(|j| frame[j] = view[[index, j]].wide()));
+                    with_rows!(rows, view => for j in 0..d {
+                        frame[j] = view[[index, j]].wide();
+                    });
                 }
                 let distance = whiten(ubm, k, &frame, &mut whitened);
                 if !T::of(distance).is_finite() {
                     return Err(rows.blame(index, T::NAME));
                 }
-                terms.iter_mut().zip(&whitened).for_each(|(term, y)| *term = T::of(2.0 * y));
+                for (term, y) in terms.iter_mut().zip(&whitened) {
+                    *term = T::of(2.0 * y);
+                }
                 terms[d] = T::one();
                 scores.push(constants[k] - distance);
             }
@@ -121,7 +135,8 @@ impl<T: Real> FrameTerms<T> {
     fn set_log_posteriors(&mut self, ubm: &Gmm, scores: &[f64], top: usize) {
         let totals: Vec<f64> = scores.chunks(top).map(log_sum_exp).collect();
         // A weight of zero must not bring an infinity into the sums.
-        let (least, last) = (T::min_value().wide() / 4.0, ubm.n_features() + 1);
+        let least = T::min_value().wide() / 4.0;
+        let last = ubm.n_features() + 1;
         let entries = self.pairs.iter().zip(self.values.chunks_exact_mut(stride::<T>(ubm)));
         for ((pair, terms), score) in entries.zip(scores) {
             terms[last] = T::of((score - totals[pair.row as usize]).max(least));

@@ -9,7 +9,8 @@ use super::terms::{FrameTerms, stride};
 use super::{Trial, Verifier, in_groups};
 use crate::base::pieces::cut;
 use crate::linalg::{add_scaled, sum};
-use crate::simd::{Buffer, Lanes, STRIP, lanes, load, softmax, splat, store, sum_each, zeros};
+use crate::simd::softmax::log_sum_lanes;
+use crate::simd::{Buffer, Lanes, STRIP, lanes, load, splat, store, sum_each, zeros};
 use crate::speech::Utterances;
 use crate::{Real, Result, Rows, parallel, vectorised};
 
@@ -60,16 +61,16 @@ impl Verifier {
 
     /// The sum of the frames' ratios. `table` has an entry for each component of a frame.
     fn total<T: Real>(&self, terms: &FrameTerms<T>, speaker: usize, table: &mut [Lanes<T>]) -> f64 {
-        let (speaker, stride) = (self.speaker::<T>(speaker), stride::<T>(&self.ubm));
-        let strips = cut(0..terms.pairs.len() / table.len(), STRIP);
-        let strip = |frames: Range<usize>| {
+        let speaker = self.speaker::<T>(speaker);
+        let stride = stride::<T>(&self.ubm);
+        let mut total = 0.0;
+        for frames in cut(0..terms.pairs.len() / table.len(), STRIP) {
             let count = frames.len();
             vectorised!(simd => exponents(simd, terms, frames, speaker, stride, table));
-            let top = softmax::maximum(table, count);
-            let ratios = softmax::log_total(&top, &softmax::sum_exp(table, &top, count));
-            sum(count, |lane| ratios[lane].wide())
-        };
-        strips.map(strip).sum()
+            let ratios = log_sum_lanes(table, count);
+            total += sum(count, |lane| ratios[lane].wide());
+        }
+        total
     }
 
     /// The terms of one speaker: (K, stride).
@@ -78,8 +79,9 @@ impl Verifier {
             let stride = stride::<T>(&self.ubm);
             let mut values = zeros::<T>(self.ubm.n_components() * stride);
             self.speaker_terms(index, |k, terms| {
-                let slots = values[k * stride..].iter_mut();
-                slots.zip(terms).for_each(|(slot, &term)| *slot = T::of(term));
+                for (slot, &term) in values[k * stride..].iter_mut().zip(terms) {
+                    *slot = T::of(term);
+                }
             });
             Box::new(values)
         })
@@ -96,8 +98,10 @@ fn exponents<T: Real, S: Simd>(
     stride: usize,
     table: &mut [Lanes<T>],
 ) {
-    let (len, top) = (lanes::<T, S>(simd), table.len());
-    let (pairs, values) = (&terms.pairs[..], &terms.values[..]);
+    let len = lanes::<T, S>(simd);
+    let top = table.len();
+    let pairs = &terms.pairs[..];
+    let values = &terms.values[..];
     for (v, frames) in cut(frames, len).enumerate() {
         for (rank, out) in table.iter_mut().enumerate() {
             let mut dots = [splat(simd, T::zero()); 16];
