@@ -139,6 +139,22 @@ def table(rows: int, d: int) -> Contenders:
     }
 
 
+def parquet(rows: int, d: int) -> Contenders:
+    """One row group, streamed as a pass over it needs: each batch as one matrix."""
+    import pyarrow
+    import pyarrow.parquet
+
+    columns = list(generate(Shape(rows, d, 2))[1].T)
+    path = Path(FOLDER.name, "rows.parquet")
+    pyarrow.parquet.write_table(pyarrow.table(columns, [f"x{i}" for i in range(d)]), path, rows)
+
+    def with_arrow() -> int:
+        batches = pyarrow.parquet.ParquetFile(path).iter_batches()
+        return sum(len(np.array([np.asarray(x) for x in batch.columns]).T) for batch in batches)
+
+    return {"gmmrs": lambda: sum(map(len, gmmrs.Dataset(path).blocks())), "pyarrow": with_arrow}
+
+
 def verify() -> Contenders:
     verifier = generate_verifier(1000, 512)
     utterances = [verifier.ubm.sample(300, i).astype("float32") for i in range(20)]
@@ -223,6 +239,7 @@ def cases() -> Cases:
     ):
         yield case("estimator", "Bayesian fit", bayesian, shape)
     yield Case("Python", "read CSV", "200,000×20", partial(table, 200_000, 20))
+    yield Case("Python", "read Parquet", "1,000,000×96", partial(parquet, 1_000_000, 96))
     yield Case("Python", "Verifier.score", "6,000×39 K=512, 1,000 speakers", verify)
     yield Case("Python", "cgmm_masks", "6×257×1,000", masks)
     if has_speech():
