@@ -4,7 +4,7 @@ use gmmrs_core::speech::Utterances;
 use gmmrs_core::{Data, Error, Rows, Selection};
 use numpy::prelude::*;
 use numpy::{Element, PyArray1, PyArray2, PyArrayDyn, PyReadonlyArray1, PyReadonlyArray2};
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyTuple;
@@ -26,6 +26,7 @@ impl<T> OrRaise<T> for gmmrs_core::Result<T> {
         self.map_err(|error| match error {
             Error::Row { row, fault } => RowError::new_err((row, fault.to_string())),
             Error::Collapsed(_) => CollapseError::new_err(error.to_string()),
+            Error::Memory { .. } => PyMemoryError::new_err(error.to_string()),
             Error::External(cause) => *cause.downcast().expect("only `carry` makes these"),
             other => PyValueError::new_err(other.to_string()),
         })

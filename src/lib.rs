@@ -44,6 +44,12 @@ fn work_alone(alone: bool) {
     parallel::work_alone(alone)
 }
 
+/// Raises `MemoryError` unless so many more bytes are to be had, for a library that would abort.
+#[pyfunction]
+fn check_room(bytes: usize) -> PyResult<()> {
+    gmmrs_core::memory::check_room(bytes).or_raise()
+}
+
 /// The instruction set in use: "avx512", "avx2", "neon" or "portable".
 #[pyfunction]
 fn simd_level() -> &'static str {
@@ -79,6 +85,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(set_num_threads, module)?)?;
     module.add_function(wrap_pyfunction!(get_num_threads, module)?)?;
     module.add_function(wrap_pyfunction!(work_alone, module)?)?;
+    module.add_function(wrap_pyfunction!(check_room, module)?)?;
     module.add_function(wrap_pyfunction!(simd_level, module)?)?;
     module.add_function(wrap_pyfunction!(set_simd_cap, module)?)?;
     acoustic::register(module)?;

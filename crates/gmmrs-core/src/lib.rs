@@ -22,7 +22,7 @@ pub use base::error::{Error, Result, RowFault, unless_invalid};
 pub use base::layout::Layout;
 pub use base::rows::{Data, OwnedData, OwnedRows, Rows};
 pub use base::simd::Real;
-pub use base::{linalg, parallel, simd};
+pub use base::{linalg, memory, parallel, simd};
 pub use model::{Gmm, Selection, Structure};
 pub use stats::Stats;
 

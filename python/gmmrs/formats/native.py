@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from .. import _core
 from .._base.records import Record
 
 VERSION = 2
@@ -49,10 +50,13 @@ def encode_record(kind: str, record: Record) -> bytes:
     arrays = {name: np.asarray(array, order="C") for name, array in record.arrays.items()}
     description = {"version": VERSION, "kind": kind, "fields": record.fields}
     description["checksum"] = _checksum(description, arrays)
+    # It makes three copies, and aborts if it cannot.
+    _core.check_room(3 * sum(array.nbytes for array in arrays.values()))
     return safetensors.numpy.save(arrays, {_KEY: json.dumps(description)})
 
 
 def decode_record(data: bytes) -> tuple[str, Record]:
+    _core.check_room(len(data))
     try:
         arrays = safetensors.numpy.load(data)
         header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])

@@ -28,6 +28,9 @@ pub enum Error {
     )]
     Collapsed(Box<Error>),
 
+    #[error("this job needs about {} MiB more memory, and there is not that much", bytes >> 20)]
+    Memory { bytes: usize },
+
     /// Raised by the caller's own code: a data source, a callback or an interrupt check.
     #[error(transparent)]
     External(Box<dyn std::error::Error + Send + Sync>),
@@ -37,7 +40,7 @@ impl Error {
     /// For the parameters that an update gave: their failure to make a model is a collapse.
     pub fn in_update(self) -> Self {
         match self {
-            Self::External(_) => self,
+            Self::External(_) | Self::Memory { .. } => self,
             cause => Self::Collapsed(Box::new(cause)),
         }
     }
@@ -75,10 +78,11 @@ fn remedy(value: f64) -> &'static str {
     }
 }
 
-/// For an attempt that may fail without harm. An error of the caller's own still ends the job.
+/// For an attempt that may fail without harm. A lack of memory, or an error of the
+/// caller's own, still ends the job.
 pub fn unless_invalid<T>(attempt: Result<T>) -> Result<Option<T>> {
     match attempt {
-        Err(error @ Error::External(_)) => Err(error),
+        Err(error @ (Error::External(_) | Error::Memory { .. })) => Err(error),
         other => Ok(other.ok()),
     }
 }

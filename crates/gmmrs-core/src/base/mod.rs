@@ -4,6 +4,7 @@ pub mod error;
 mod holes;
 pub mod layout;
 pub mod linalg;
+pub mod memory;
 pub mod pairs;
 pub mod parallel;
 pub mod pieces;

@@ -36,6 +36,9 @@ pub const MAX_FEATURES: usize = 1 << 16;
 /// Covariance entries in one model: 1 GiB of float64, of which training holds several copies.
 pub const MAX_ENTRIES: usize = 1 << 27;
 
+/// The parameters, their factors, and the kernels' tables in both precisions.
+const COPIES_IN_USE: usize = 5;
+
 /// How far a given covariance may be from symmetric or from its structure, as a correlation.
 /// It admits matrices that were computed in float32.
 const TOLERANCE: f64 = 1e-4;
@@ -63,7 +66,7 @@ pub struct Component {
     pub covariance: Vec<f64>,
 }
 
-/// Refuses a model that is empty or past the limits, before anything is allocated for it.
+/// Refuses a model that is empty, past the limits or too large for memory, before it is built.
 pub fn check_size(layout: Layout, k: usize, d: usize) -> Result<()> {
     ensure!(
         (1..=MAX_COMPONENTS).contains(&k),
@@ -75,7 +78,7 @@ pub fn check_size(layout: Layout, k: usize, d: usize) -> Result<()> {
         "{k} covariances of {} entries pass the limit of {MAX_ENTRIES} entries in a model",
         layout.size(d)
     );
-    Ok(())
+    crate::memory::check_room_for(COPIES_IN_USE, layout, k, d)
 }
 
 impl Gmm {

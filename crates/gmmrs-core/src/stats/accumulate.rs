@@ -63,6 +63,9 @@ impl Job<'_> {
         let count = self.data.rows.count();
         let (k, d) = self.means.dim();
         let chunk = self.chunk_rows();
+        // Each thread has scratch space and sums, and may have others waiting to be merged.
+        let threads = parallel::num_threads().min(count.div_ceil(chunk));
+        crate::memory::check_room_for(2 + 4 * threads, self.layout, k, d)?;
         let sum_chunk = |own: &mut W, index: usize| {
             let mut partial =
                 Partial { moments: Moments::zeros(self.layout, k, d), log_likelihood: 0.0 };

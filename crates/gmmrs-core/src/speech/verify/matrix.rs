@@ -43,6 +43,9 @@ impl Verifier {
     ) -> Result<()> {
         let (ubm, speakers) = (&self.ubm, self.n_speakers());
         let round = (ROUND_BYTES / (top * stride::<T>(ubm) * size_of::<T>())).max(1);
+        let unbuilt = self.panels.iter().filter(|panel| T::pick(panel).get().is_none()).count();
+        let panel_bytes = ubm.n_components() * (ubm.n_features() + 2) * size_of::<Lanes<T>>();
+        crate::memory::check_room(unbuilt * panel_bytes)?;
         out.fill(0.0);
         for frames in cut(0..utterances.rows.count(), round) {
             let size = even_size(frames.len(), BLOCK_PAIRS.div_ceil(top));
