@@ -136,6 +136,7 @@ pub fn check_floors(floors: &Floors, k: usize) -> PyResult<()> {
 #[pyfunction]
 fn update(py: Python, rule: RuleArg, model: &PyGmm, stats: &PyStats) -> PyResult<(PyGmm, Repairs)> {
     let rule = rule.parse()?;
+    model.0.check_room().or_raise()?;
     let (next, report) = run(py, || rule.apply(&model.0, &stats.0))?;
     Ok((PyGmm(next), repairs(report)))
 }

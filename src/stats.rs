@@ -111,13 +111,21 @@ impl PyStats {
 
     fn plus(&self, py: Python, other: &Self) -> PyResult<Self> {
         run(py, || {
-            let mut sum = self.0.clone();
+            let mut sum = self.copy()?;
             sum.add(&other.0).map(|()| Self(sum))
         })
     }
 
     fn scaled(&self, factor: f64) -> PyResult<Self> {
-        let mut scaled = self.0.clone();
+        let mut scaled = self.copy().or_raise()?;
         scaled.scale(factor).map(|()| Self(scaled)).or_raise()
+    }
+}
+
+impl PyStats {
+    fn copy(&self) -> gmmrs_core::Result<Stats> {
+        let (k, d) = self.0.centres().dim();
+        gmmrs_core::memory::check_room_for(2, self.0.layout(), k, d)?;
+        Ok(self.0.clone())
     }
 }

@@ -43,7 +43,7 @@ ROOMS = [30, 50, 80, 120, 170, 240, 340, 500, 2000]
         ("g = full(400, 100)", "g.accumulate(g.means) + g.accumulate(g.means[:9]) * 2"),
         ("g = full(400, 100)", "g.adapt(g.means[:9], update='wmv')"),
         ("g = full(400, 100)", "g.regress([0], [1.0]), g.marginal(range(99))"),
-        ("g = full(400, 100)", "g.merge(399)"),
+        ("g = full(400, 100)", "g.merge(1)"),
         ("g = full(400, 100)", "g.save('m'), load('m')"),
         ("g = full(400, 100)", "g.save('m', 'kaldi'), load('m')"),
         ("g = diag(512, 40)", "Verifier.enroll(g, dict(enumerate(np.zeros((200, 1, 40)))))"),

@@ -104,12 +104,19 @@ _DATA_OPTIONS = {
 }
 
 
+missing_option = click.option(
+    "--missing", is_flag=True, help="Take an empty cell, NA or NaN for a missing value."
+)
+"""For a command that has `data_options`, which pass it on as part of `reading`."""
+
+
 def data_options(command: Callable[..., None]) -> Callable[..., None]:
     """Adds the options for reading data, and passes them as `reading`, for `Dataset(**reading)`."""
 
     @functools.wraps(command)
     def gathered(**arguments: Any) -> None:
         given = {name: arguments.pop(name) for name in _DATA_OPTIONS}
+        given["missing"] = arguments.pop("missing", None)
         if given["dtype"] and not given["dim"]:
             raise click.UsageError("--dtype is for raw floats, which also need --dim")
         reading = {name: value for name, value in given.items() if value is not None}

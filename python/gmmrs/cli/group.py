@@ -15,6 +15,7 @@ COMMANDS = {
     "adapt": "train",
     "score": "score",
     "predict": "score",
+    "impute": "impute",
     "sample": "sample",
     "align": "align",
     "enroll": "verify",

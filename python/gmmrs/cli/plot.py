@@ -9,7 +9,7 @@ import gmmrs
 
 from .._base.atomic import replacing
 from .._base.extras import require
-from .common import check_output, data_options, load_gmm
+from .common import check_output, data_options, load_gmm, missing_option
 
 _FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "webp", "eps", "tif", "tiff")
 
@@ -29,6 +29,7 @@ _FORMATS = ("png", "svg", "pdf", "jpg", "jpeg", "webp", "eps", "tif", "tiff")
     help="The model's columns to draw, as names or positions from 0.  "
     "[default: the principal axes, if there are more than two]",
 )
+@missing_option
 @data_options
 def plot(
     model: str,

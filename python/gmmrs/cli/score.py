@@ -1,6 +1,7 @@
 """`gmmrs score` and `gmmrs predict`."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +9,7 @@ import click
 
 import gmmrs
 
-from .common import check_output, data_options, load_gmm
+from .common import check_output, data_options, load_gmm, missing_option
 from .output import check_keep, keep_option, output_options, write_by_row, write_table
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 @click.option("--per-utterance", is_flag=True, help="Print each utterance's name and mean instead.")
 @keep_option
 @output_options
+@missing_option
 @data_options
 def score(model: str, data: tuple[str, ...], per_utterance: bool, **options: Any) -> None:
     """Print the log-likelihood of each row of DATA.
@@ -32,12 +34,14 @@ def score(model: str, data: tuple[str, ...], per_utterance: bool, **options: Any
     """
     if per_utterance and options["keep"]:
         raise click.UsageError("--keep copies a cell of each row, so it rules out --per-utterance")
-    gmm, batches = _open(model, data, options)
+    gmm, dataset = _open(model, data, options)
+    method = partial(gmm.log_likelihood, missing=dataset.missing)
+    batches = dataset.batches(gmm)
     if per_utterance:
         header = ["utterance", "mean_log_likelihood"]
-        write_table(_means(gmm.log_likelihood, batches), header, **options)
+        write_table(_means(method, batches), header, **options)
     else:
-        write_by_row(gmm.log_likelihood, batches, ["log_likelihood"], **options)
+        write_by_row(method, batches, ["log_likelihood"], **options)
 
 
 @click.command()
@@ -46,6 +50,7 @@ def score(model: str, data: tuple[str, ...], per_utterance: bool, **options: Any
 @click.option("--posteriors", is_flag=True, help="Print every component's probability instead.")
 @keep_option
 @output_options
+@missing_option
 @data_options
 def predict(model: str, data: tuple[str, ...], posteriors: bool, **options: Any) -> None:
     """Print the most probable component of each row of DATA, counted from 0.
@@ -55,24 +60,25 @@ def predict(model: str, data: tuple[str, ...], posteriors: bool, **options: Any)
       gmmrs predict points.gmm points.csv --keep id -o labels.csv
       gmmrs predict ubm.gmm test.npy --posteriors -o posteriors.npy
     """
-    gmm, batches = _open(model, data, options)
+    gmm, dataset = _open(model, data, options)
+    method: Callable[..., Any] = gmm.predict
+    header = ["component"]
     if posteriors:
+        method = gmm.posteriors
         header = [f"component_{k}" for k in range(gmm.n_components)]
-        write_by_row(gmm.posteriors, batches, header, **options)
-    else:
-        write_by_row(gmm.predict, batches, ["component"], **options)
+    write_by_row(partial(method, missing=dataset.missing), dataset.batches(gmm), header, **options)
 
 
 def _open(
     model: str, data: tuple[str, ...], options: dict[str, Any]
-) -> tuple["gmmrs.Gmm", Iterator["Batch"]]:
+) -> tuple["gmmrs.Gmm", "gmmrs.Dataset"]:
     """Takes the options for reading out of `options`, and leaves those for writing."""
     keep = options.pop("keep")
     check_keep(keep, options["output"], options["format"])
     if options["output"]:
         check_output(options["output"], [model, *data])
     gmm = load_gmm(model)
-    return gmm, gmmrs.Dataset(data, keep=keep, **options.pop("reading")).batches(gmm)
+    return gmm, gmmrs.Dataset(data, keep=keep, **options.pop("reading"))
 
 
 def _means(

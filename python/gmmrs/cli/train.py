@@ -12,7 +12,7 @@ import gmmrs
 
 from .._base.errors import AmbiguousHeader
 from .._base.extras import require
-from .common import check_output, data_options, load_gmm
+from .common import check_output, data_options, load_gmm, missing_option
 
 _METHODS = ("kmeans++", "lbg", "split", "random")
 
@@ -79,6 +79,7 @@ _weights = click.option("--weights", metavar="FILE", help="A weight for each row
 @click.option("--reg-covar", type=float, help="Added to every variance, as in scikit-learn.")
 @click.option("--accelerate/--no-accelerate", default=None, help="Take longer steps than EM does.")
 @click.option("--search/--no-search", default=None, help="Try split-and-merge moves.")
+@missing_option
 @data_options
 @_weights
 @click.option("--valid", metavar="DATA", help="Held-out rows, whose likelihood is recorded.")
@@ -161,6 +162,7 @@ def train(
     help="Which of the weights, means and variances change.",
 )
 @click.option("--max-iter", type=int, default=1, show_default=True, help="Passes over the rows.")
+@missing_option
 @data_options
 @_weights
 def adapt(

@@ -31,6 +31,7 @@ impl Gmm {
     pub fn marginal(&self, columns: &[usize]) -> Result<Self> {
         let d = self.n_features();
         ensure!(!columns.is_empty(), "no columns were given");
+        super::check_size(self.layout(), self.n_components(), columns.len().min(d))?;
         let mut seen = vec![false; d];
         for &column in columns {
             ensure!(column < d, "there is no column {column} in a model of {d} columns");
@@ -51,6 +52,7 @@ impl Gmm {
     /// Prepares to predict the other columns, in their present order, from `columns`.
     pub fn regression(&self, columns: &[usize]) -> Result<Regression> {
         let d = self.n_features();
+        self.check_room()?;
         let given = self.marginal(columns)?;
         let rest_columns: Vec<usize> = (0..d).filter(|column| !columns.contains(column)).collect();
         ensure!(!rest_columns.is_empty(), "all {d} columns are given, so none is left to predict");

@@ -163,6 +163,7 @@ impl Gmm {
         if target == k {
             return Ok(self.clone());
         }
+        self.check_room()?;
         if target == 1 {
             let whole = self.components().into_iter().reduce(|sum, next| sum.merged(&next, layout));
             let whole = Component { weight: 1.0, ..whole.expect("a model has components") };

@@ -142,6 +142,11 @@ impl Gmm {
         Self::fitted(structure, weights, means, covariances)
     }
 
+    /// For a job that makes another model, or statistics, of about this one's size.
+    pub fn check_room(&self) -> Result<()> {
+        check_size(self.layout(), self.n_components(), self.n_features())
+    }
+
     pub fn component(&self, k: usize) -> Component {
         Component {
             weight: self.weights()[k],
