@@ -27,6 +27,7 @@ from .speech.acoustic_stats import Occupancies as Occupancies
 from .speech.alignment import Aligner as Aligner
 from .speech.alignment import Alignment as Alignment
 from .speech.corpus import Corpus as Corpus
+from .speech.error_rates import equal_error_rate as equal_error_rate
 from .speech.hmm import GmmHmm as GmmHmm
 from .speech.hmm import Segment as Segment
 from .speech.label_files import write_ctm as write_ctm
@@ -38,7 +39,6 @@ from .speech.transcripts import OneOf as OneOf
 from .speech.transitions import TransitionModel as TransitionModel
 from .speech.verification import UtteranceStats as UtteranceStats
 from .speech.verification import Verifier as Verifier
-from .speech.verification import equal_error_rate as equal_error_rate
 from .speech.verification import utterance_stats as utterance_stats
 from .training.codebook import Codebook as Codebook
 from .training.codebook import lbg as lbg

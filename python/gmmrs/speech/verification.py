@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from operator import sub
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _core
-from .._base.arrays import Doubles, as_count, as_doubles, as_floats, frozen
+from .._base.arrays import Doubles, as_count, as_doubles, frozen
 from .._base.errors import about, some
 from .._base.records import Record, Saveable, public
 from ..data.dataset import DataLike, Dataset
@@ -200,35 +198,6 @@ class Verifier(Saveable):
         # In version 1, every speaker had the UBM's weights.
         weights = record.arrays.get("speaker_weights")
         return cls(ubm, record.fields["speakers"], record.arrays["speaker_means"], weights)
-
-
-def equal_error_rate(scores: ArrayLike, is_target: ArrayLike) -> float:
-    """The mean of the miss and false-alarm rates at the threshold where they are closest.
-
-    `is_target` has the shape of `scores`, and says which trials have the true speaker.
-    """
-    values, truth = as_floats(scores, "scores"), np.asarray(is_target)
-    if values.shape != truth.shape:
-        raise ValueError(f"scores has shape {values.shape}, but is_target has {truth.shape}")
-    if truth.dtype != bool and not np.isin(truth, (0, 1)).all():
-        raise ValueError("is_target must hold only True and False, or 1 and 0")
-    if np.isnan(values).any():
-        raise ValueError(f"the score at {np.argwhere(np.isnan(values))[0].tolist()} is NaN")
-    truth = truth.astype(bool)
-    targets, others = np.sort(values[truth]), np.sort(values[~truth])
-    if not (len(targets) and len(others)):
-        raise ValueError("an equal error rate needs both target and non-target trials")
-
-    def errors(threshold: float) -> tuple[float, float]:
-        misses, rejected = (np.searchsorted(each, threshold) for each in (targets, others))
-        return float(misses / len(targets)), float(1 - rejected / len(others))
-
-    # Misses only rise with the threshold and false alarms only fall, so they cross once.
-    candidates = [(1.0, 0.0)]
-    for thresholds in (targets, others):
-        crossing = bisect_left(thresholds, 0, key=lambda threshold: sub(*errors(threshold)))
-        candidates += map(errors, thresholds[max(crossing - 1, 0) : crossing + 1])
-    return sum(min(candidates, key=lambda rates: (abs(sub(*rates)), rates))) / 2
 
 
 def _checked(ubm: Gmm) -> Gmm:
