@@ -13,7 +13,7 @@ use crate::stats::PyStats;
 
 pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<PyResolution>()?;
-    module.add_function(wrap_pyfunction!(settling_rows, module)?)?;
+    module.add_function(wrap_pyfunction!(enough_rows, module)?)?;
     module.add_function(wrap_pyfunction!(implied_stats, module)?)?;
     module.add_function(wrap_pyfunction!(scaled_up, module)?)?;
     module.add_function(wrap_pyfunction!(online_step, module)?)
@@ -33,8 +33,8 @@ impl PyResolution {
 }
 
 #[pyfunction]
-fn settling_rows(model: &PyGmm) -> usize {
-    online::settling_rows(&model.0)
+fn enough_rows(model: &PyGmm) -> usize {
+    online::enough_rows(&model.0)
 }
 
 #[pyfunction]

@@ -96,7 +96,7 @@ class OnlineState:
             return stepped
         reservoir = self.reservoir.plus(batch, _capacity(self.model))
         stepped = replace(stepped, reservoir=reservoir)
-        enough = _core.settling_rows(self.model._native)
+        enough = _core.enough_rows(self.model._native)
         if self.n_fitted < enough and reservoir.n_seen >= min(2 * self.n_fitted, enough):
             return stepped._refitted(fit, reservoir)
         assert stepped.stats is not None
@@ -150,7 +150,7 @@ class OnlineState:
         if settings.prior is not None:
             return model.empty_stats()
         # A model of unknown origin counts for just enough rows to survive a small batch.
-        enough = _core.settling_rows(model)
+        enough = _core.enough_rows(model)
         seen = self.seen or (enough * batch.weight / max(batch.n_rows, 1), enough)
         return _core.implied_stats(settings, model, *seen)
 
@@ -173,7 +173,7 @@ class OnlineState:
 
 
 def _capacity(gmm: Gmm) -> int:
-    return _RESERVOIR_SIZE * _core.settling_rows(gmm._native)
+    return _RESERVOIR_SIZE * _core.enough_rows(gmm._native)
 
 
 def _fitted(gmm: Gmm, data: Data, reservoir: Reservoir) -> OnlineState:

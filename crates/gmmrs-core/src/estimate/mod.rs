@@ -2,6 +2,7 @@
 //! settings of this one update.
 
 mod floors;
+mod formulas;
 mod prior;
 mod regulariser;
 mod resolution;

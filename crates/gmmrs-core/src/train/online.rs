@@ -16,7 +16,7 @@ const LOPSIDED_DEVIATIONS: f64 = 6.0;
 const LOPSIDED_NATS: f64 = 0.05;
 
 /// Rows enough to estimate every component. Until a stream has had them, it forgets nothing.
-pub fn settling_rows(model: &Gmm) -> usize {
+pub fn enough_rows(model: &Gmm) -> usize {
     let each = if model.layout() == Layout::Full { 8 * model.n_features() } else { 0 };
     (model.n_components() * each.max(64)).max(1024)
 }
@@ -70,7 +70,7 @@ pub fn step(
     let weight = running.totals.weight + batch.totals.weight;
     let rows = running.totals.rows.saturating_add(batch.totals.rows);
     let share = batch.totals.weight / weight;
-    let size = step_size(share, rows as f64 / settling_rows(model) as f64, decay);
+    let size = step_size(share, rows as f64 / enough_rows(model) as f64, decay);
     // Adding to the batch keeps the moments about the current means, however far those drift.
     let mut blend = batch.clone();
     blend.scale(size / share)?;
@@ -85,8 +85,8 @@ pub fn step(
 }
 
 /// The step for a batch that has this `share` of the weight so far: t^−decay for the t-th of equal
-/// batches. Batches below the settling size share one such step, or single rows would leave a
-/// memory too short to estimate from. `age` is the rows so far over the settling size.
+/// batches. Batches below [`enough_rows`] share one such step, or single rows would leave a
+/// memory too short to estimate from. `age` is the rows so far over [`enough_rows`].
 fn step_size(share: f64, age: f64, decay: f64) -> f64 {
     share.powf(decay).min(share * age.max(1.0).powf(1.0 - decay))
 }

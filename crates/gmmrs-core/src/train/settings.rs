@@ -2,7 +2,7 @@
 
 use ndarray::Array2;
 
-use super::{RoughStart, VariationalPrior};
+use super::VariationalPrior;
 use crate::estimate::UpdateRule;
 use crate::{Error, Gmm, Result, Structure};
 
@@ -70,6 +70,17 @@ impl Init {
             ))),
         }
     }
+}
+
+/// A first model that no k-means pass has refined.
+#[derive(Clone, Copy, Debug)]
+pub enum RoughStart {
+    /// The means are the rows that k-means++ chooses.
+    SpreadRows,
+    /// The means are rows drawn at random.
+    RandomRows,
+    /// One update from random posteriors, which puts every component near the centre of the data.
+    RandomPosteriors,
 }
 
 /// Parameters that replace those of each start.

@@ -2,12 +2,14 @@
 
 use rand::RngExt;
 
-use super::least_likely;
+use crate::base::pieces::cut;
 use crate::stats::Totals;
 use crate::{Data, Gmm, OwnedData, Random, Result, Stats};
 
 /// Beyond this, float64 cannot tell a whole number from any other.
 const LARGEST_COUNT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+/// Rows whose scores are held at once: 2 MiB.
+const SCORED_ROWS: usize = 1 << 18;
 
 /// All that the EM loop asks of the rows.
 pub trait Passes {
@@ -132,6 +134,22 @@ pub fn rows_along(weights: Option<&[f64]>, places: &[f64]) -> Vec<usize> {
         rows.push(row);
     }
     rows
+}
+
+/// The `n` rows with weight that score lowest, among those that score under `limit`.
+pub fn least_likely(model: &Gmm, data: Data, limit: f64, n: usize) -> Result<Vec<usize>> {
+    let mut found: Vec<(f64, usize)> = Vec::new();
+    let mut scores = Vec::new();
+    for block in cut(0..data.rows.count(), SCORED_ROWS) {
+        scores.resize(block.len(), 0.0);
+        let scored = model.log_likelihood_of_each(data.slice(block.clone()), &mut scores);
+        scored.map_err(|error| error.renumbered(|row| block.start + row))?;
+        let is_low = |&(score, row): &(f64, usize)| score < limit && data.weight(row) > 0.0;
+        found.extend(scores.iter().copied().zip(block).filter(is_low));
+        found.sort_by(|a, b| a.0.total_cmp(&b.0));
+        found.truncate(n);
+    }
+    Ok(found.into_iter().map(|(_, row)| row).collect())
 }
 
 /// Σ weight × the score of each row under its label, or else its most probable component, alone.

@@ -3,6 +3,7 @@
 //! A small model is the best of several starts, improved by split-and-merge moves. A large one grows
 //! from a small one, while its batch of rows grows with it.
 
+mod cells;
 mod draft;
 mod growth;
 mod holes;
@@ -19,12 +20,11 @@ mod seeding;
 mod split;
 mod views;
 
+pub use cells::cells;
 pub use draft::Draft;
 pub use growth::sample_size;
-pub use kmeans::cells;
 pub use labelled::{from_partition, matched_to_classes};
 pub use polish::Polished;
-pub use rough::RoughStart;
 pub use scales::Scales;
 pub use search::{Effort, SETTLE_ITERATIONS};
 

@@ -3,21 +3,11 @@
 use rand::RngExt;
 
 use super::{Starter, seeding, views};
+use crate::train::RoughStart;
 use crate::{Data, Gmm, Result, Selection, Stats, linalg};
 
 /// Random posteriors are drawn for at least so many rows, each of which has K of them in memory.
 const POSTERIOR_ROWS: usize = 4096;
-
-/// A first model that no k-means pass has refined.
-#[derive(Clone, Copy, Debug)]
-pub enum RoughStart {
-    /// The means are the rows that k-means++ chooses.
-    SpreadRows,
-    /// The means are rows drawn at random.
-    RandomRows,
-    /// One update from random posteriors, which puts every component near the centre of the data.
-    RandomPosteriors,
-}
 
 impl Starter<'_> {
     pub fn rough(&mut self, start: RoughStart, k: usize) -> Result<Gmm> {
