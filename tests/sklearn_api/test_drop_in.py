@@ -136,6 +136,6 @@ def test_weights_go_where_they_are_routed():
 def test_a_failed_refit_leaves_the_old_model(name):
     estimator = pair(name)[0](**SETTINGS).fit(X)
     scores = estimator.score_samples(X)
-    with pytest.raises(ValueError, match="not finite"):
+    with pytest.raises(ValueError, match="row 0, column 0"):
         estimator.fit(np.full((9, 5), np.nan))
     assert_array_equal(estimator.score_samples(X.tolist()), scores)
