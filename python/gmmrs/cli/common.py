@@ -116,7 +116,7 @@ def data_options(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def gathered(**arguments: Any) -> None:
         given = {name: arguments.pop(name) for name in _DATA_OPTIONS}
-        given["missing"] = arguments.pop("missing", None)
+        given["missing"] = arguments.pop("missing", None) or None
         if given["dtype"] and not given["dim"]:
             raise click.UsageError("--dtype is for raw floats, which also need --dim")
         reading = {name: value for name, value in given.items() if value is not None}
