@@ -6,7 +6,7 @@ use super::shrinkage::Samples;
 use super::targets::Targets;
 use super::{Regulariser, Report, UpdateRule};
 use crate::linalg::{add_scaled, row, row_mut};
-use crate::model::{CovarianceStep, FittedCovariances};
+use crate::model::{CovarianceStep, FittedCovariances, Sharing};
 use crate::{Error, Gmm, Layout, Result, Stats, Structure, ensure};
 
 /// The least eigenvalue of a correlation matrix: below it, float64 scores lose their accuracy.
@@ -210,17 +210,27 @@ fn shrink(
 ) -> Result<Vec<f64>> {
     let layout = structure.layout();
     let total: f64 = stats.occupancy().iter().sum();
+    let d = targets.means.ncols();
+    let sharing = if structure.is_tied() { Sharing::Equal } else { Sharing::Variable };
+    let own_share = structure.covariance_parameters(sharing, d) as f64 / (d * (d + 1) / 2) as f64;
     let rows_of = |evidence: &f64| regulariser.rows * (evidence / total);
     let rows: Vec<f64> = targets.evidence.iter().map(rows_of).collect();
     if !structure.is_tied() {
-        return Samples { layout, covariances: &mut targets.covariances, rows: &rows, floors }
-            .shrink();
+        return Samples {
+            layout,
+            own_share,
+            covariances: &mut targets.covariances,
+            rows: &rows,
+            floors,
+        }
+        .shrink();
     }
     // Each mean but the first costs the pooled covariance another row.
     let pooled_rows = rows.iter().map(|rows| (rows - 1.0).max(0.0)).sum::<f64>() + 1.0;
     let mut pooled = targets.covariances.select(Axis(0), &[0]);
     let borrowed =
-        Samples { layout, covariances: &mut pooled, rows: &[pooled_rows], floors }.shrink()?;
+        Samples { layout, own_share, covariances: &mut pooled, rows: &[pooled_rows], floors }
+            .shrink()?;
     targets.covariances.assign(&pooled);
     Ok(vec![borrowed[0]; rows.len()])
 }

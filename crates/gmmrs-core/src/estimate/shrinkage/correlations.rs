@@ -13,6 +13,9 @@ use crate::{Layout, Result, parallel};
 
 /// A target counts for at most so many rows for each column.
 const MOST_PSEUDO_ROWS: f64 = 4.0;
+/// The share of the best strength that is used. The loss is flat near its minimum, so half has three
+/// quarters of the gain, at a quarter of the cost in likelihood, which BIC would hold against it.
+const CAUTION: f64 = 0.5;
 /// The search for a target's strength goes down in steps of this ratio, and takes at most so many.
 const STRENGTH_RATIO: f64 = 2.5;
 const MOST_STRENGTHS: usize = 16;
@@ -39,6 +42,7 @@ pub fn shrink(samples: &mut Samples, shrunk: &Shrunk) -> Result<Vec<f64>> {
     let components = parallel::map(count, 4 * count * d * d, standardise)?;
     let pool = Pool::of(&components, d);
 
+    let caution = CAUTION * samples.own_share;
     let mut shares = vec![0.0; count];
     let covariances = samples.covariances.as_slice_mut().expect("standard layout");
     let each = covariances.chunks_exact_mut(d * d).zip(&mut shares).enumerate();
@@ -52,7 +56,8 @@ pub fn shrink(samples: &mut Samples, shrunk: &Shrunk) -> Result<Vec<f64>> {
                 return Ok(());
             }
             let target = pool.without(own);
-            let strength = best_strength(&own.covariance, &target, own.rows, d);
+            let best = best_strength(&own.covariance, &target, own.rows, d);
+            let strength = (caution * best).max(unearned(freedom(own.rows) - d as f64));
             *share = strength / (strength + freedom(own.rows));
             let kept = (1.0 - *share) * shrunk.scales[k];
             for (i, (entries, targets)) in

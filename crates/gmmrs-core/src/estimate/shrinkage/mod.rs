@@ -19,6 +19,9 @@ const NARROWING_PER_ROW: f64 = 4.0;
 /// Sample covariances, and what is known about them.
 pub(super) struct Samples<'a> {
     pub layout: Layout,
+    /// The share of a full covariance's parameters that the structure leaves to each sample. What
+    /// it makes them share needs no borrowing.
+    pub own_share: f64,
     /// (K, layout size)
     pub covariances: &'a mut Array2<f64>,
     /// The rows behind each. Those with none are left alone.

@@ -14,6 +14,9 @@ use crate::{Result, parallel};
 pub const ENOUGH_ROWS: f64 = 400.0;
 /// No variance moves by more than so many rows could move it.
 const MOST_PSEUDO_ROWS: f64 = 8.0;
+/// An unseen row varies about (1 + 2 / rows) times as much as the geometric estimate says, because the
+/// mean and the variance are uncertain too.
+const PREDICTIVE_ROWS: f64 = 2.0;
 /// With less freedom than this, a sample variance says nothing that is worth pooling.
 const LEAST_FREEDOM: f64 = 0.5;
 
@@ -82,7 +85,7 @@ pub fn shrink(samples: &Samples) -> Result<Shrunk> {
             let scale_pull = pull(departure.noise / departure.columns, diversity.scale);
             let own_pull = pull(departure.noise, diversity.own);
             let limit = (MOST_PSEUDO_ROWS / rows).min((2.0 / rows).sqrt()).ln_1p();
-            let common_move = -bias(rows) - scale_pull * departure.scale;
+            let common_move = PREDICTIVE_ROWS / rows - bias(rows) - scale_pull * departure.scale;
             let least_share = unearned(freedom(rows));
             for (j, variance) in variances.iter_mut().enumerate() {
                 let own_part = logarithms[[k, j]] - usual[j] - departure.scale;

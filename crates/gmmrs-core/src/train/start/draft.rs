@@ -31,12 +31,14 @@ pub struct Draft {
     pub log_likelihood: f64,
     /// How much of that unseen rows would not confirm, or is the price of idle components.
     pub(super) spurious: f64,
+    /// Whether more than one update would only confirm the components that the rows have.
+    pub(super) is_settled: bool,
 }
 
 impl From<Gmm> for Draft {
     fn from(model: Gmm) -> Self {
         let log_likelihood = f64::NEG_INFINITY;
-        Self { model, candidates: None, log_likelihood, spurious: 0.0 }
+        Self { model, candidates: None, log_likelihood, spurious: 0.0, is_settled: false }
     }
 }
 
@@ -157,6 +159,7 @@ impl Draft {
             candidates: passes.candidates.map(RefCell::into_inner),
             log_likelihood: history.latest(1)[0] - TIE_GAIN * history.report.tied_columns,
             spurious: judge.spurious(&model, &history.report),
+            is_settled: false,
             model,
         })
     }

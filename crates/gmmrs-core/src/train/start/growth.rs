@@ -137,7 +137,7 @@ impl Starter<'_> {
         let count = draft.model.n_components();
         let judge = self.judge(&draft.model, size);
         let promise = |k| {
-            let is_viable = !judge.is_idle(halves.lesser_weight(k));
+            let is_viable = !judge.has_few_rows(halves.lesser_weight(k));
             Ok(if is_viable { halves.gain(k) } else { f64::NEG_INFINITY })
         };
         let cycles = 3 * count * draft.model.layout().factor_cycles(self.n_features());

@@ -1,6 +1,7 @@
 //! How much of a model's likelihood is its own doing, so that a search does not chase spikes.
 
 use crate::estimate::Report;
+use crate::linalg::sum;
 use crate::model::Sharing;
 use crate::{Gmm, Layout};
 
@@ -12,6 +13,15 @@ const SHRUNK_GAIN: f64 = 1.5;
 const AMPLE_SHARE: f64 = 0.1;
 /// A component with fewer rows than this always is.
 const LEAST_ROWS: f64 = 2.0;
+
+/// More than the last rows of a heavy tail gain in each column from a component of their own.
+const TAIL_GAIN: f64 = 3.0;
+/// A component pays the full price for its rows once it lacks this share of those that it needs.
+const FULLY_IDLE: f64 = 0.25;
+
+/// So many rows can be a cluster, if they are so many of their own deviations from every other mean.
+const CLUSTER_ROWS: f64 = 2.5;
+const APART: f64 = 6.0;
 
 pub struct Judge {
     rows: f64,
@@ -44,12 +54,18 @@ impl Judge {
         }
     }
 
-    pub fn is_idle(&self, weight: f64) -> bool {
+    pub fn has_few_rows(&self, weight: f64) -> bool {
         weight * self.rows < self.least_rows
     }
 
+    /// Whether component `k` has few rows, and is not a cluster apart from all the others either.
+    pub fn is_idle(&self, model: &Gmm, k: usize) -> bool {
+        let weight = model.weights()[k];
+        self.has_few_rows(weight) && (weight * self.rows < CLUSTER_ROWS || !is_apart(model, k))
+    }
+
     pub fn count_idle(&self, model: &Gmm) -> usize {
-        model.weights().iter().filter(|&&weight| self.is_idle(weight)).count()
+        (0..model.n_components()).filter(|&k| self.is_idle(model, k)).count()
     }
 
     /// What to take off the mean log-likelihood of a model that an update made with this report.
@@ -58,8 +74,8 @@ impl Judge {
         for &(k, share) in &report.shrunk {
             borrowed[k] = share;
         }
-        let prices = model.weights().iter().zip(borrowed);
-        let mut spurious = prices.map(|(&weight, borrowed)| self.price(weight, borrowed)).sum();
+        let price = |k: usize| self.price(model.weights()[k], borrowed[k], self.is_idle(model, k));
+        let mut spurious = (0..model.n_components()).map(price).sum();
         if !self.is_regularised {
             for &(k, raised) in &report.floored {
                 spurious += COLLAPSE_GAIN * raised as f64 * model.weights()[k];
@@ -69,18 +85,26 @@ impl Judge {
     }
 
     /// The price of a component that no update has seen yet.
-    pub fn expected_price(&self, weight: f64) -> f64 {
+    pub fn expected_price(&self, weight: f64, may_be_idle: bool) -> f64 {
         let rows = weight * self.rows;
         let usual_share = self.rows_needed / (rows + self.rows_needed);
-        self.price(weight, if self.is_regularised { usual_share } else { 0.0 })
+        self.price(weight, if self.is_regularised { usual_share } else { 0.0 }, may_be_idle)
     }
 
-    fn price(&self, weight: f64, borrowed: f64) -> f64 {
+    fn price(&self, weight: f64, borrowed: f64, may_be_idle: bool) -> f64 {
         let rows = weight * self.rows;
-        // Only a row far from all others repays this: a component's parameters, and its own place.
+        let idle_price = if may_be_idle { self.idle_price(rows) } else { 0.0 };
+        self.optimism(rows, borrowed).max(idle_price) / self.rows
+    }
+
+    /// What a component must gain to stay with too few rows. A far outlier does, and the last few
+    /// rows of a heavy tail do not.
+    fn idle_price(&self, rows: f64) -> f64 {
         let idleness = (1.0 - rows / self.least_rows).max(0.0);
-        let idle_price = idleness * (self.parameters + self.d * self.rows.ln());
-        (self.optimism(rows, borrowed) + idle_price) / self.rows
+        let for_rows = (idleness / FULLY_IDLE).min(1.0) * TAIL_GAIN * rows * self.d;
+        // What the component would lose to noise elsewhere, and the luck of being the farthest row.
+        let for_place = 0.5 * self.parameters + self.d * self.rows.ln() / rows.max(1.0);
+        for_rows + idleness * for_place
     }
 
     /// How much likelihood a component gains by fitting the noise of its rows.
@@ -98,4 +122,17 @@ impl Judge {
         }
         most.min(parameters * evidence / (evidence - self.rows_needed))
     }
+}
+
+fn is_apart(model: &Gmm, k: usize) -> bool {
+    let d = model.n_features();
+    let variances: Vec<f64> = model.layout().variances(model.covariance(k), d).collect();
+    let own = model.mean(k);
+    let is_far = |other: usize| {
+        let mean = model.mean(other);
+        // In many columns, the mean of a few rows is this far from their centre by chance alone.
+        let by_chance = d as f64 / CLUSTER_ROWS;
+        sum(d, |j| (own[j] - mean[j]).powi(2) / variances[j]) > APART * APART + by_chance
+    };
+    (0..model.n_components()).all(|other| other == k || is_far(other))
 }

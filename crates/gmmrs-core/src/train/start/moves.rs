@@ -14,7 +14,7 @@ use crate::{Gmm, Layout, Result, unless_invalid};
 /// Gains of fewer nats than this are rounding, which a change of units could turn into losses.
 pub(super) const LEAST_GAIN: f64 = 1e-2;
 /// A round is fruitful if it gains this much log-likelihood for each parameter that it split.
-const FRUITFUL: f64 = 0.2;
+const FRUITFUL: f64 = 0.01;
 /// The same for a round that splits only what is clearly two clusters: well beyond fitting noise.
 const CLEARLY_FRUITFUL: f64 = 3.0;
 const MOST_ROUNDS: usize = 16;
@@ -60,9 +60,11 @@ impl Starter<'_> {
     pub(super) fn mend(&mut self, mut best: Draft) -> Result<Draft> {
         let k = best.model.n_components();
         let judge = self.judge(&best.model, k);
+        let moves_before = self.moves;
         let mut fruitless = 0;
         for how in [Cut::Halve, Cut::Peel].into_iter().cycle().take(self.most_rounds(k)) {
-            if fruitless >= 2 {
+            // A cut may miss a pair, so data that has shown some deserves a second look.
+            if fruitless >= if self.moves > moves_before { 4 } else { 2 } {
                 break;
             }
             fruitless += 1;
@@ -101,8 +103,8 @@ impl Starter<'_> {
         let judge = self.judge(&best.model, k);
         let reseeded = judge.count_idle(&best.model).saturating_sub(judge.count_idle(&trial.model));
         let mut gain = trial.merit() - best.merit();
-        if reseeded == 0 {
-            // A model must not be given up for one that merely has less to be optimistic about.
+        if reseeded == 0 && self.rule.regulariser.is_none() {
+            // A collapse that the data forces must not be traded for a worse fit that avoids it.
             gain = gain.min(trial.log_likelihood - best.log_likelihood);
         }
         gain *= self.batch.rows;

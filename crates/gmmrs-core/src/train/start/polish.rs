@@ -25,12 +25,15 @@ pub struct Polished {
 
 impl From<Draft> for Polished {
     fn from(draft: Draft) -> Self {
-        Self { model: draft.model, is_settled: false }
+        Self { model: draft.model, is_settled: draft.is_settled }
     }
 }
 
 impl Starter<'_> {
     pub fn polish(&mut self, mut draft: Draft, source: &dyn Source) -> Result<Polished> {
+        if draft.is_settled {
+            return Ok(draft.into());
+        }
         let has_holes =
             source.in_memory().map_or(self.survey.allows_holes(), |all| all.has_holes());
         let is_listed = !has_holes && is_listed(draft.model.layout(), draft.model.n_components());

@@ -40,6 +40,8 @@ pub struct Group {
     pub component: Component,
     /// The components of the first model that it is made of.
     pub members: Vec<usize>,
+    /// Whether any of those was idle.
+    is_idle: bool,
     /// Its spread and its price, for each row.
     loss: f64,
     overlaps: BTreeMap<usize, f64>,
@@ -82,8 +84,9 @@ pub fn regroup(
     for (k, mut overlaps) in overlaps.into_iter().enumerate() {
         overlaps.retain(|other, _| !fixed.contains(other) && !fixed.contains(&k));
         let component = model.component(k);
-        let loss = graph.loss(&component);
-        graph.groups.push(Some(Group { component, members: vec![k], loss, overlaps }));
+        let is_idle = judge.is_idle(model, k);
+        let loss = graph.loss(&component, is_idle);
+        graph.groups.push(Some(Group { component, members: vec![k], is_idle, loss, overlaps }));
     }
 
     let cycles = 8 * count * model.layout().factor_cycles(model.n_features());
@@ -105,8 +108,9 @@ impl Graph<'_> {
         self.groups[index].as_ref().expect("not merged yet")
     }
 
-    fn loss(&self, component: &Component) -> f64 {
-        component.spread(self.structure.layout()) + self.judge.expected_price(component.weight)
+    fn loss(&self, component: &Component, may_be_idle: bool) -> f64 {
+        component.spread(self.structure.layout())
+            + self.judge.expected_price(component.weight, may_be_idle)
     }
 
     fn merged(&self, first: &Group, second: &Group) -> Component {
@@ -121,7 +125,10 @@ impl Graph<'_> {
         let edge = |(&earlier, overlap): (&usize, &f64)| {
             let other = self.group(earlier);
             let apart = mixing(own.component.weight, other.component.weight) - overlap;
-            let cost = self.loss(&self.merged(own, other)) - own.loss - other.loss - apart.max(0.0);
+            let cost = self.loss(&self.merged(own, other), own.is_idle || other.is_idle)
+                - own.loss
+                - other.loss
+                - apart.max(0.0);
             Edge { cost: (cost / COST_STEP) as i64, later, earlier }
         };
         own.overlaps.range(..later).map(edge).collect()
@@ -141,9 +148,10 @@ impl Graph<'_> {
             }
         }
         let component = self.merged(&first, &second);
-        let loss = self.loss(&component);
+        let is_idle = first.is_idle || second.is_idle;
+        let loss = self.loss(&component, is_idle);
         let members = [first.members, second.members].concat();
-        self.groups.push(Some(Group { component, members, loss, overlaps }));
+        self.groups.push(Some(Group { component, members, is_idle, loss, overlaps }));
     }
 }
 

@@ -51,8 +51,8 @@ impl Starter<'_> {
             let wanted = std::mem::replace(&mut self.structure, Structure::Diagonal);
             let uncorrelated = self.explore(k, effort)?;
             self.structure = wanted;
-            let labels = uncorrelated.labels(self.data())?;
-            return Ok(self.clusters(uncorrelated.model.means().clone(), &labels)?.into());
+            let model = uncorrelated.model.with_structure(&self.structure)?;
+            return Ok(Draft { is_settled: true, ..model.into() });
         }
         self.refill_by_regression()?;
         let best = self.best_start(k, effort.starts)?;

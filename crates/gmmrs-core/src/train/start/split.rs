@@ -56,7 +56,7 @@ impl Halves {
     pub fn are_two_clusters(&self, k: usize, judge: &Judge) -> bool {
         let first = self.components[2 * k].weight;
         let second = self.components[2 * k + 1].weight;
-        let price = judge.expected_price(first) + judge.expected_price(second);
+        let price = judge.expected_price(first, false) + judge.expected_price(second, false);
         self.gain(k) > (mixing(first, second) + price) * CLEAR_MARGIN
     }
 
