@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.linalg import solve_triangular
+from scipy.optimize import linear_sum_assignment
 from scipy.special import logsumexp
 
 from gmmrs import DiagGmm, FullGmm
@@ -59,3 +60,11 @@ def em_step(gmm, x, weights=None):
     means = gamma.T @ x / counts[:, None]
     scatter = [(x - m).T @ ((x - m) * g[:, None]) for m, g in zip(means, gamma.T, strict=True)]
     return counts / counts.sum(), means, np.array(scatter) / counts[:, None, None]
+
+
+def agreement(labels, others):
+    """The share of rows on which two clusterings agree, under the best matching of their names."""
+    labels, others = np.asarray(labels, int), np.asarray(others, int)
+    table = np.zeros((labels.max() + 1, others.max() + 1))
+    np.add.at(table, (labels, others), 1)
+    return table[linear_sum_assignment(table, maximize=True)].sum() / len(labels)

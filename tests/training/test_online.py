@@ -99,3 +99,27 @@ def test_a_bad_batch_or_a_reused_buffer_or_a_pickle_changes_nothing():
 def test_unusable_batches_are_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         Trainer(init=random_gmm(7, 2, 3)).partial_fit(**arguments)
+
+
+@pytest.mark.parametrize("size", [10, 250])
+@pytest.mark.parametrize("order", ["by cluster", "by a column"])
+def test_sorted_batches(order, size):
+    truth = DiagGmm([1 / 3] * 3, [[0, 0], [12, 0], [0, 12]], np.ones((3, 2)))
+    x = truth.sample(4500, 0)
+    x = x[np.argsort(truth.predict(x) if order == "by cluster" else x[:, 0], kind="stable")]
+    gmm = feed(Trainer(3), np.tile(x, (2, 1)), size)
+    assert gmm.mean_log_likelihood(x) > truth.mean_log_likelihood(x) - 0.06
+
+
+def test_the_reservoir_is_bounded_and_even():
+    trainer = Trainer(2)
+    x = np.tile([[0.0], [9.0]], (60_000, 1)) + np.random.default_rng(0).normal(size=(120_000, 1))
+    feed(trainer, x, 3000)
+    kept = trainer.online.reservoir.data().rows
+    assert 5000 < len(kept) <= 17_000
+    assert (kept > 4.5).mean() == pytest.approx(0.5, abs=0.01)
+
+
+def test_a_stream_of_rounded_rows_keeps_their_resolution():
+    x = np.random.default_rng(0).normal(0, 1, (6000, 2)).round()
+    assert feed(Trainer(6), x, 200).variances.min() >= 1 / 12
