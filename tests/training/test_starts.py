@@ -59,7 +59,9 @@ def test_a_stricter_tol_is_never_a_worse_fit():
         rng = R(seed)
         centres = 8.0 * np.array([divmod(i, 10) for i in rng.permutation(100)[:50]])
         x = np.vstack([c + rng.normal(size=(rng.integers(60, 400), 2)) for c in centres])
-        default, strict = (Trainer(50, tol=tol).fit(x).mean_log_likelihood(x) for tol in (None, 1e-8))
+        default, strict = (
+            Trainer(50, tol=tol).fit(x).mean_log_likelihood(x) for tol in (None, 1e-8)
+        )
         assert strict > default - 1e-3
 
 

@@ -10,11 +10,13 @@ import click
 
 import gmmrs
 
-from .._base.errors import AmbiguousHeader
 from .._base.extras import require
 from .common import check_output, data_options, load_gmm, missing_option
+from .per_row import read_labels, read_numbers, without
 
 _METHODS = ("kmeans++", "lbg", "split", "random")
+# What is tried when -k is left out, as in mclust.
+_DEFAULT_SIZES = range(1, 10)
 
 
 def _sizes(_context: click.Context, _option: click.Parameter, text: str | None) -> range | None:
@@ -27,13 +29,23 @@ def _sizes(_context: click.Context, _option: click.Parameter, text: str | None) 
         raise click.BadParameter(f"{text!r} is not K, LOW:HIGH or LOW:HIGH:STEP") from None
 
 
-def _blocks(
+def _numbers(
     _context: click.Context, _option: click.Parameter, text: str | None
 ) -> list[int] | None:
     try:
-        return None if text is None else [int(size) for size in text.replace(",", " ").split()]
+        return None if text is None else [int(word) for word in text.replace(",", " ").split()]
     except ValueError:
-        raise click.BadParameter(f"{text!r} is not a list of sizes such as 13,13,13") from None
+        raise click.BadParameter(f"{text!r} is not a list of whole numbers, such as 1,2") from None
+
+
+def _structures(
+    _context: click.Context, _option: click.Parameter, text: str | None
+) -> str | list[str] | None:
+    if text is None:
+        return None
+    words = text.replace(",", " ").split()
+    names = [word.upper() if len(word) == len("VVV") else word.lower() for word in words]
+    return names[0] if len(names) == 1 else names
 
 
 _output = click.option("-o", "--output", metavar="MODEL", required=True, help="The file to write.")
@@ -47,13 +59,23 @@ _weights = click.option("--weights", metavar="FILE", help="A weight for each row
     "--n-components",
     metavar="K",
     callback=_sizes,
-    help="The number of components, or LOW:HIGH for BIC to choose.",
+    help="The number of components, or LOW:HIGH to choose from.  [default: 1:9]",
 )
 @_output
 @click.option(
-    "--covariance", type=click.Choice(["diag", "spherical", "tied", "full"]), help="[default: diag]"
+    "--covariance",
+    metavar="NAMES",
+    callback=_structures,
+    help="diag, spherical, tied, full, or one of EII … VVV. A list chooses among its names, and "
+    "auto among all 14.  [default: diag with -k, else auto]",
 )
-@click.option("--blocks", metavar="SIZES", callback=_blocks, help="Block sizes, such as 13,13,13.")
+@click.option(
+    "--criterion",
+    type=click.Choice(["bic", "icl"]),
+    default="bic",
+    help="What chooses.  [default: bic]",
+)
+@click.option("--blocks", metavar="SIZES", callback=_numbers, help="Block sizes, such as 13,13,13.")
 @click.option(
     "--init",
     default="kmeans++",
@@ -61,10 +83,20 @@ _weights = click.option("--weights", metavar="FILE", help="A weight for each row
     metavar="START",
     help=f"{', '.join(_METHODS)}, or a model file.",
 )
-@click.option("--max-iter", type=int, default=500, show_default=True, help="The most iterations.")
 @click.option(
-    "--tol", type=float, help="Run plain EM until the mean log-likelihood changes by less."
+    "--init-labels", metavar="COLUMN", help="Start from the classes in this column, or file."
 )
+@click.option(
+    "--labels", metavar="COLUMN", help="Pin the rows to these classes. Empty or -1 is unknown."
+)
+@click.option(
+    "--frozen",
+    metavar="LIST",
+    callback=_numbers,
+    help="Components of --init that stay as they are.",
+)
+@click.option("--max-iter", type=int, default=500, show_default=True, help="The most iterations.")
+@click.option("--tol", type=float, help="Stop when the mean log-likelihood changes by less.")
 @click.option("--seed", type=int, default=0, show_default=True)
 @click.option("--restarts", type=int, default=1, show_default=True, help="Starts to choose from.")
 @click.option(
@@ -78,7 +110,7 @@ _weights = click.option("--weights", metavar="FILE", help="A weight for each row
 @click.option("--variance-floor", type=float, help="The least variance.  [default: relative]")
 @click.option("--reg-covar", type=float, help="Added to every variance, as in scikit-learn.")
 @click.option("--accelerate/--no-accelerate", default=None, help="Take longer steps than EM does.")
-@click.option("--search/--no-search", default=None, help="Try split-and-merge moves.")
+@click.option("--search/--no-search", default=None, help="Try several starts and moves.")
 @missing_option
 @data_options
 @_weights
@@ -93,6 +125,9 @@ def train(
     reading: dict[str, Any],
     output: str,
     init: str,
+    init_labels: str | None,
+    labels: str | None,
+    frozen: list[int] | None,
     weights: str | None,
     valid: str | None,
     scheduler: str | None,
@@ -103,22 +138,42 @@ def train(
 
     \b
     Examples:
+      gmmrs train table.csv --exclude id -o best.gmm
       gmmrs train train.npy -k 256 -o ubm.gmm
       gmmrs train recordings/ -k 256 -o ubm.gmm
       gmmrs train points.npy -k 2:32 --covariance full -o best.gmm
       gmmrs train more.npy --init ubm.gmm -o refined.gmm
       gmmrs train table.csv --columns x,y -k 3 -o points.gmm
     """
-    if init in _METHODS and settings["n_components"] is None:
-        raise click.UsageError("give the number of components with -k, or a model with --init")
+    if init_labels and init != _METHODS[0]:
+        raise click.UsageError("give --init or --init-labels, not both")
     if init not in _METHODS and not os.path.exists(init):
         raise click.UsageError(f"--init takes {', '.join(_METHODS)} or a model file, not {init!r}")
-    check_output(output, [*data, weights, valid])
+    inputs = [
+        *data,
+        weights,
+        valid,
+        *(name for name in (labels, init_labels) if name and os.path.isfile(name)),
+    ]
+    check_output(output, inputs)
     if checkpoint := settings["checkpoint"]:
         if os.path.realpath(checkpoint) == os.path.realpath(output):
             raise click.UsageError("--checkpoint and -o need different files")
-        check_output(checkpoint, [*data, weights, valid])
-    start = init if init in _METHODS else load_gmm(init)
+        check_output(checkpoint, inputs)
+    start: Any = init if init in _METHODS else load_gmm(init)
+    partition = read_labels(init_labels, data, reading) if init_labels else None
+    known = read_labels(labels, data, reading) if labels else None
+    if partition:
+        start = partition.values
+        reading = without(partition.column, reading)
+    if known:
+        reading = without(known.column, reading)
+    if isinstance(start, str) and settings["n_components"] is None:
+        n_classes = int(known.values.max()) + 1 if known else 0
+        settings["n_components"] = n_classes or _DEFAULT_SIZES
+        if settings["covariance"] is None and settings["blocks"] is None:
+            settings["covariance"] = "auto"
+    settings["frozen"] = frozen or ()
     latest: deque[gmmrs.Gmm] = deque(maxlen=1)
     trainer = gmmrs.Trainer(
         init=start, callback=latest.append, progress=False if quiet else None, **settings
@@ -127,13 +182,17 @@ def train(
     held_out = None if valid is None else gmmrs.Dataset(valid, **reading)
     try:
         with require("distributed", "dask").Client(scheduler) if scheduler else nullcontext():
-            gmm = trainer.fit(rows, _read_weights(weights), held_out)
+            gmm = trainer.fit(rows, _read_weights(weights), held_out, labels=known and known.values)
     except KeyboardInterrupt:
         place = (checkpoint or _keep(latest[0], output)) if latest else None
         news = f"the last complete model is in {place}" if place else "no iteration had finished"
         click.echo(f"gmmrs: interrupted; {news}", err=True)
         raise
     gmm.save(output)
+    named = known or partition
+    if named and named.classes and not quiet:
+        pairs = (f"{k} is {name}" for k, name in enumerate(named.classes))
+        click.echo(f"{output}: component {', '.join(pairs)}", err=True)
     if not quiet and gmm.history and gmm.history.n_iter:
         click.echo(
             f"{output}: {gmm.n_components} {gmm.covariance} components, "
@@ -204,13 +263,4 @@ def _keep(gmm: "gmmrs.Gmm", output: str) -> str:
 
 
 def _read_weights(path: str | None) -> Any:
-    if path is None:
-        return None
-    try:
-        weights = gmmrs.Dataset(path).read()
-    except AmbiguousHeader:
-        # If that line is a header after all, there is one weight too many, which is an error.
-        weights = gmmrs.Dataset(path, header=False).read()
-    if weights.shape[1] != 1:
-        raise ValueError(f"{path}: weights need one column, not {weights.shape[1]}")
-    return weights[:, 0]
+    return None if path is None else read_numbers(path, "weights")

@@ -6,6 +6,7 @@ import inspect
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec, cast
 
 import numpy as np
@@ -119,30 +120,12 @@ class Trainer:
             valid: Rows whose likelihood `history` follows too.
             labels: The component that each row is pinned to, or -1 where that is unknown.
         """
-        settings = self.settings
-        known = None if labels is None else as_labels(labels, "labels")
-        if known is not None and known.max() < 0:
-            known = None
-        if known is not None:
-            settings = _with_room_for(settings, known)
-        source = open_source(
-            data, weights, like=settings.start, labels=known, missing=settings.missing
-        )
-        if settings.prior is None:
-            source.moderate_weights()
-            source.check_columns()
-        held_out = (
-            None if valid is None else open_source(valid, like=source, missing=source.missing)
-        )
-        partition = known if settings.partition is None else settings.partition
-
-        gmm = _run(settings, source, held_out, partition)
+        gmm = _fit(self.settings, data, weights, valid, labels)
         assert gmm.history is not None
-        history = replace(gmm.history, doubts=list(doubts(settings, gmm, gmm.history)))
-        if settings.warn:
-            for message in (*history.doubts, *ran_out(settings, history)):
+        if self.settings.warn:
+            for message in (*gmm.history.doubts, *ran_out(self.settings, gmm.history)):
                 warnings.warn(message, FitWarning, stacklevel=2)
-        return gmm.with_history(history)
+        return gmm
 
     def partial_fit(
         self, data: DataLike, weights: ArrayLike | None = None, *, decay: float | None = None
@@ -152,7 +135,9 @@ class Trainer:
         Batch t takes a step of t ** -decay. By default that is 0.7, or 1 where the rows are sorted.
         """
         self._refuse_variational("partial_fit")
-        self.online = self.online._after(self.settings, self.fit, data, weights, decay)
+        self.online = self.online._after(
+            self.settings, partial(_fit, self.settings), data, weights, decay
+        )
         return cast("DiagGmm | FullGmm", self.online.model)
 
     def update(self, gmm: Gmm, stats: Stats) -> DiagGmm | FullGmm:
@@ -181,6 +166,31 @@ class Trainer:
         if "settings" not in state:
             state = _from_first_release(state)
         vars(self).update(state, settings=Settings(**state["settings"]))
+
+
+def _fit(
+    settings: Settings,
+    data: DataLike,
+    weights: ArrayLike | None = None,
+    valid: DataLike | None = None,
+    labels: ArrayLike | None = None,
+) -> DiagGmm | FullGmm:
+    """`Trainer.fit` without its warnings, which a stream's provisional fits do not deserve."""
+    known = None if labels is None else as_labels(labels, "labels")
+    if known is not None and known.max() < 0:
+        known = None
+    if known is not None:
+        settings = _with_room_for(settings, known)
+    source = open_source(data, weights, like=settings.start, labels=known, missing=settings.missing)
+    if settings.prior is None:
+        source.moderate_weights()
+        source.check_columns()
+    held_out = None if valid is None else open_source(valid, like=source, missing=source.missing)
+    partition = known if settings.partition is None else settings.partition
+
+    gmm = _run(settings, source, held_out, partition)
+    assert gmm.history is not None
+    return gmm.with_history(replace(gmm.history, doubts=list(doubts(settings, gmm, gmm.history))))
 
 
 def _with_room_for(settings: Settings, labels: Indices) -> Settings:

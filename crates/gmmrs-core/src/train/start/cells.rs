@@ -19,7 +19,7 @@ pub fn cells(data: Data, scales: &Scales, k: usize, random: &mut Random) -> Resu
     let points = views::standardised(data.rows, scales);
     let cells = Cells::by_kmeans(Data::new(points.view().into(), data.weights())?, k, random)?;
     let centres =
-        crate::linalg::stack(cells.seeds.iter().map(|&seed| data.rows.row(seed)), scales.len());
+        crate::linalg::stack(cells.seeds.iter().map(|&seed| data.rows.row(seed)), scales.n_features());
     let stats = cell_sums(data, &centres, &cells.labels)?;
     let shell = scales.spheres(centres, &Structure::Diagonal)?;
     Ok(UpdateRule::default().apply(&shell, &stats)?.0)

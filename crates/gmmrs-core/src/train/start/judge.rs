@@ -11,11 +11,13 @@ const COLLAPSE_GAIN: f64 = 10.0;
 const SHRUNK_GAIN: f64 = 1.5;
 /// A component that has this share of an average one's rows is never idle.
 const AMPLE_SHARE: f64 = 0.1;
-/// A component with fewer rows than this always is.
-const LEAST_ROWS: f64 = 2.0;
+/// A component with fewer rows than this always is, unless that is nearly the average.
+const LEAST_ROWS: f64 = 3.0;
 
 /// More than the last rows of a heavy tail gain in each column from a component of their own.
 const TAIL_GAIN: f64 = 3.0;
+/// The price stops rising here, so that an empty component is dearer than one with a single row.
+const EMPTY_ROWS: f64 = 0.25;
 /// A component pays the full price for its rows once it lacks this share of those that it needs.
 const FULLY_IDLE: f64 = 0.25;
 
@@ -43,6 +45,7 @@ impl Judge {
         let own_covariance = model.structure().covariance_parameters(Sharing::Variable, d);
         let is_correlated = model.layout() == Layout::Full && own_covariance > d;
         let rows_needed = if is_correlated { d as f64 + 2.0 } else { 3.0 };
+        let average = rows / size as f64;
         Self {
             rows,
             d: d as f64,
@@ -50,7 +53,7 @@ impl Judge {
             is_correlated,
             is_regularised,
             rows_needed,
-            least_rows: (AMPLE_SHARE * rows / size as f64).clamp(LEAST_ROWS, rows_needed),
+            least_rows: (AMPLE_SHARE * average).clamp(LEAST_ROWS.min(0.75 * average), rows_needed),
         }
     }
 
@@ -101,10 +104,9 @@ impl Judge {
     /// rows of a heavy tail do not.
     fn idle_price(&self, rows: f64) -> f64 {
         let idleness = (1.0 - rows / self.least_rows).max(0.0);
-        let for_rows = (idleness / FULLY_IDLE).min(1.0) * TAIL_GAIN * rows * self.d;
-        // What the component would lose to noise elsewhere, and the luck of being the farthest row.
-        let for_place = 0.5 * self.parameters + self.d * self.rows.ln() / rows.max(1.0);
-        for_rows + idleness * for_place
+        // What the component would cost elsewhere, and the luck of being the farthest row.
+        let for_place = self.parameters + self.d * self.rows.ln() / rows.max(EMPTY_ROWS);
+        (idleness / FULLY_IDLE).min(1.0) * (TAIL_GAIN * rows * self.d + for_place)
     }
 
     /// How much likelihood a component gains by fitting the noise of its rows.

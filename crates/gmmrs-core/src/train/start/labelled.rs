@@ -15,7 +15,7 @@ pub fn from_partition(
     k: usize,
 ) -> Result<(Gmm, Stats)> {
     let scales = &starter.survey.scales;
-    let centres = linalg::stack(std::iter::repeat_n(&scales.centres, k), scales.len());
+    let centres = linalg::stack(std::iter::repeat_n(&scales.centres, k), scales.n_features());
     let shell = scales.spheres(centres, &starter.structure)?;
     let stats = partition.accumulate(&shell)?;
     let mut rule = starter.rule.clone();

@@ -63,7 +63,8 @@ impl<'a> Starter<'a> {
         random: Random,
         progress: Progress<'a>,
     ) -> Self {
-        let batch = survey.batch(growth::batch_size(structure.layout(), k, survey.scales.len()));
+        let batch =
+            survey.batch(growth::batch_size(structure.layout(), k, survey.scales.n_features()));
         let rule = UpdateRule {
             floors: trainer.rule.floors.clone(),
             frozen: trainer.rule.frozen.clone(),
@@ -100,7 +101,7 @@ impl<'a> Starter<'a> {
     }
 
     fn n_features(&self) -> usize {
-        self.survey.scales.len()
+        self.survey.scales.n_features()
     }
 
     /// Takes the first `size` rows of the survey as the rows at work.

@@ -48,7 +48,7 @@ impl Scales {
         }
     }
 
-    pub fn len(&self) -> usize {
+    pub fn n_features(&self) -> usize {
         self.units.len()
     }
 

@@ -33,7 +33,7 @@ pub fn standardised(rows: Rows, scales: &Scales) -> Array2<f32> {
 /// Clusters side by side have light tails across them, however they are tilted (Peña and Prieto,
 /// 2001). These are the eigenvectors of the fourth moments, E |z|² z zᵀ.
 pub fn flattest(data: Data, scales: &Scales, count: usize) -> Option<Array2<f32>> {
-    let d = scales.len();
+    let d = scales.n_features();
     let (total, _) = data.totals();
     let shares = Array1::from_shape_fn(data.rows.count(), |row| data.weight(row) / total);
     let mut points = standardised(data.rows, scales).mapv(f64::from);
