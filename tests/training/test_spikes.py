@@ -33,7 +33,7 @@ def test_no_direction_is_narrower_than_the_rounding(recorded):
         x, step = np.log(counts), 1 / counts.max()
     elif recorded == "a few off the grid":
         x[:4] += rng.uniform(-0.5, 0.5, (4, 3))
-    gmm = Trainer(9, "full").fit(x)
+    gmm = Trainer(9, "full", warn=False).fit(x)
     assert np.linalg.eigvalsh(gmm.covariances).min() >= 0.99 * step**2 / 12
     assert gmm.history.repairs.floored
 

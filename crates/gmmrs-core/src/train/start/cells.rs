@@ -18,8 +18,10 @@ const SETTLED_SHARE: f64 = 0.005;
 pub fn cells(data: Data, scales: &Scales, k: usize, random: &mut Random) -> Result<Gmm> {
     let points = views::standardised(data.rows, scales);
     let cells = Cells::by_kmeans(Data::new(points.view().into(), data.weights())?, k, random)?;
-    let centres =
-        crate::linalg::stack(cells.seeds.iter().map(|&seed| data.rows.row(seed)), scales.n_features());
+    let centres = crate::linalg::stack(
+        cells.seeds.iter().map(|&seed| data.rows.row(seed)),
+        scales.n_features(),
+    );
     let stats = cell_sums(data, &centres, &cells.labels)?;
     let shell = scales.spheres(centres, &Structure::Diagonal)?;
     Ok(UpdateRule::default().apply(&shell, &stats)?.0)

@@ -24,9 +24,10 @@ pub use cells::cells;
 pub use draft::Draft;
 pub use growth::sample_size;
 pub use labelled::{from_partition, matched_to_classes};
+pub use moves::SETTLE_ITERATIONS;
 pub use polish::Polished;
 pub use scales::Scales;
-pub use search::{Effort, SETTLE_ITERATIONS};
+pub use search::Effort;
 
 use ndarray::Array2;
 

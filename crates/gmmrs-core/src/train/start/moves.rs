@@ -5,12 +5,13 @@
 //! re-seeds idle components, which cost less than nothing to merge away.
 
 use super::regroup::{Group, regroup};
-use super::search::SETTLE_ITERATIONS;
 use super::split::{Cut, Halves};
 use super::{Draft, Starter};
 use crate::model::check_size;
 use crate::{Gmm, Layout, Result, unless_invalid};
 
+/// EM iterations that show what a start or a move is worth.
+pub const SETTLE_ITERATIONS: usize = 8;
 /// Gains of fewer nats than this are rounding, which a change of units could turn into losses.
 pub(super) const LEAST_GAIN: f64 = 1e-2;
 /// A round is fruitful if it gains this much log-likelihood for each parameter that it split.

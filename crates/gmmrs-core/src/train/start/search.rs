@@ -1,11 +1,9 @@
 //! The best of several starts, as many as cost next to nothing.
 
-use super::moves::LEAST_GAIN;
+use super::moves::{LEAST_GAIN, SETTLE_ITERATIONS};
 use super::{Draft, Starter, views};
 use crate::{Layout, Result, Structure};
 
-/// EM iterations that show what a start or a move is worth.
-pub const SETTLE_ITERATIONS: usize = 8;
 /// Starts end once so many have reached the best optimum, to within so many nats.
 const AGREEING_STARTS: usize = 3;
 const SAME_OPTIMUM: f64 = 0.5;
