@@ -51,11 +51,11 @@ def assert_same_fit(ours, theirs):
     assert (ours.n_iter_, ours.converged_) == (theirs.n_iter_, theirs.converged_)
 
 
-def test_the_constructor_differs_only_in_two_defaults():
+def test_the_constructor_differs_only_in_two_defaults_and_missing():
     ours, theirs = GaussianMixture(), mixture.GaussianMixture(tol="auto", reg_covar="auto")
-    assert ours.get_params() == theirs.get_params()
+    assert ours.get_params() == theirs.get_params() | {"missing": False}
     order = [list(inspect.signature(type(each)).parameters) for each in (ours, theirs)]
-    assert order[0] == order[1]
+    assert order[0] == [*order[1], "missing"]
 
 
 @unconverged

@@ -30,6 +30,8 @@ class Adapter(OnnxExport, BaseMixture):  # type: ignore[misc]
     # The fitted attributes that scoring follows.
     _WATCHED: ClassVar[tuple[str, ...]]
 
+    # Whether NaN is a missing value. Only `GaussianMixture` has the parameter.
+    missing = False
     _mirror: Mirror | None = None
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -77,6 +79,7 @@ class Adapter(OnnxExport, BaseMixture):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.array_api_support = False
+        tags.input_tags.allow_nan = bool(self.missing)
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
@@ -110,6 +113,8 @@ class Adapter(OnnxExport, BaseMixture):  # type: ignore[misc]
             if self._hooks.replaced_in_fitting(self):
                 if sample_weight is not None:
                     self._refuse_for_hooks("sample_weight")
+                if self.missing:
+                    self._refuse_for_hooks("missing values")
                 with with_numbers(self):
                     return BaseMixture.fit_predict(self, X)
             self._validate_params()
@@ -119,7 +124,7 @@ class Adapter(OnnxExport, BaseMixture):  # type: ignore[misc]
             rows = self._training_rows(X, least=2)
             gmm = self._train_natively(rows, as_weights(sample_weight, rows), resumed)
         fitting.warn_about(self, gmm)
-        return self._native_model().predict(rows) if labelled else None
+        return self._native_model().predict(rows, missing=self.missing) if labelled else None
 
     @contextmanager
     def _all_or_nothing(self) -> Iterator[None]:
@@ -187,7 +192,7 @@ class Adapter(OnnxExport, BaseMixture):  # type: ignore[misc]
         rows = self._scoring_rows(X, model)
         try:
             if self._can_score(model, rows):
-                return ours(model, rows)
+                return ours(model, rows, missing=self.missing)
         except RowError:
             # The core refuses a row whose score overflows, where scikit-learn gives it -inf.
             if not np.isfinite(rows).all():

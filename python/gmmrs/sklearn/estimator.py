@@ -39,6 +39,9 @@ class GaussianMixture(Adapter, mixture.GaussianMixture):  # type: ignore[misc]
         A number is added to every variance. "auto" is `gmmrs.Trainer`'s regularisation, which
         follows each column's scale and fades as a component gains rows.
 
+    missing : bool, default=False
+        Whether NaN is a value that is missing at random, in fitting and in scoring.
+
     Attributes
     ----------
     model_ : gmmrs.DiagGmm or gmmrs.FullGmm
@@ -47,6 +50,7 @@ class GaussianMixture(Adapter, mixture.GaussianMixture):  # type: ignore[misc]
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         **_CONSTRAINTS,
+        "missing": ["boolean"],
         "tol": [*_CONSTRAINTS["tol"], StrOptions({"auto"})],
         "reg_covar": [*_CONSTRAINTS["reg_covar"], StrOptions({"auto"})],
     }
@@ -77,6 +81,7 @@ class GaussianMixture(Adapter, mixture.GaussianMixture):  # type: ignore[misc]
         warm_start: bool = False,
         verbose: int = 0,
         verbose_interval: int = 10,
+        missing: bool = False,
     ) -> None:
         super().__init__(
             n_components,
@@ -94,6 +99,7 @@ class GaussianMixture(Adapter, mixture.GaussianMixture):  # type: ignore[misc]
             verbose=verbose,
             verbose_interval=verbose_interval,
         )
+        self.missing = missing
 
     @classmethod
     def from_native(cls, gmm: Gmm) -> Self:
@@ -163,6 +169,9 @@ class GaussianMixture(Adapter, mixture.GaussianMixture):  # type: ignore[misc]
 
     def bic(self, X: ArrayLike) -> float:
         """The Bayesian information criterion on these rows. Lower is better."""
+        if self.missing:
+            # scikit-learn would count the rows that have no cells.
+            return self.model_.bic(self._scoring_rows(X, self.model_), missing=True)
         return float(super().bic(_with_shape(X)))
 
     def aic(self, X: ArrayLike) -> float:

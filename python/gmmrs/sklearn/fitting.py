@@ -45,6 +45,7 @@ def make_trainer(estimator: Any, **settings: Any) -> Trainer:
         "tol": number(estimator.tol),
         "restarts": 1 if "init" in settings else estimator.n_init,
         "seed": draw_seed(estimator),
+        "missing": estimator.missing,
         "progress": False,
         "warn": False,
     }
