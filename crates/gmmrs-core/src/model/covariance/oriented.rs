@@ -114,12 +114,18 @@ impl Problem<'_> {
 
     /// Fits the variances and turns the axes, in turn.
     fn common_axes(&self, targets: &[&[f64]], spectra: &mut Spectra) -> Result<Orientation> {
-        let mut axes = self.starting_axes()?;
+        // Equal covariances, such as a placeholder's, say nothing about the axes. The pooled targets'
+        // axes then do at least as well.
+        let differ = |previous: &&Array2<f64>| {
+            (1..self.count()).any(|k| row(previous, k) != row(previous, 0))
+        };
+        let previous = self.previous.filter(|previous| self.pinned().is_some() || differ(previous));
+        let mut axes = self.starting_axes(previous)?;
         let mut turned = self.for_each_component(|k| Ok(axes.view_of(targets[k])))?;
         let diagonals = |turned: &[Array2<f64>]| {
             Array2::from_shape_fn((self.count(), self.features()), |(k, j)| turned[k][[j, j]])
         };
-        let sweeps = match (self.pinned(), self.previous) {
+        let sweeps = match (self.pinned(), previous) {
             (Some(_), _) => 0,
             (None, Some(_)) => WARM_SWEEPS,
             (None, None) => COLD_SWEEPS,
@@ -139,8 +145,8 @@ impl Problem<'_> {
     }
 
     /// The axes that the previous covariances have in common, or else those of the pooled targets.
-    fn starting_axes(&self) -> Result<Axes> {
-        let blend = match self.previous {
+    fn starting_axes(&self, previous: Option<&Array2<f64>>) -> Result<Axes> {
+        let blend = match previous {
             Some(previous) => {
                 // Weights in no simple ratio, lest the blend have equal eigenvalues where some
                 // component does not: any axes would then do for the blend, but not for it.
