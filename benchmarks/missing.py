@@ -2,12 +2,14 @@
 
 python benchmarks/missing.py [--rows 1000000] [-d 20] [-k 16] [--share 0.1] [--spread 1]
 
-Everything runs on one thread, since NumPy's many small products gain nothing from more.
+The ratios to complete rows are for one thread. NumPy is also timed with its patterns dealt out
+among all the cores.
 """
 
 import argparse
 import time
 import timeit
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -19,7 +21,17 @@ import gmmrs
 BLOCK_ROWS = 512
 
 
-def numpy_pass(gmm, x):
+def numpy_pass(gmm, x, threads):
+    keys = np.isnan(x) @ 2.0 ** np.arange(x.shape[1])
+    order = np.argsort(keys)
+    patterns = np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
+    hands = [patterns[thread::threads] for thread in range(threads)]
+    with ThreadPoolExecutor(threads) as pool:
+        totals, moments = zip(*pool.map(partial(sum_patterns, gmm, x), hands), strict=True)
+    return sum(totals), sum(moments)
+
+
+def sum_patterns(gmm, x, patterns):
     """The log-likelihood and second moments. All the components of a pattern go in one call.
 
     It works from the precision matrices, so a pattern factorises only the block of its holes.
@@ -27,15 +39,12 @@ def numpy_pass(gmm, x):
     k, d = gmm.means.shape
     precisions = gmm.inv_covars
     constants = np.log(gmm.weights) + np.linalg.slogdet(precisions / (2 * np.pi))[1] / 2
-    is_hole = np.isnan(x)
-    keys = is_hole @ 2.0 ** np.arange(d)
-    order = np.argsort(keys)
     total = 0.0
     occupancy = np.zeros(k)
     first = np.zeros((k, d))
     second = np.zeros((k, d, d))
-    for members in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
-        holes = np.flatnonzero(is_hole[members[0]])
+    for members in patterns:
+        holes = np.flatnonzero(np.isnan(x[members[0]]))
         crossing = precisions[:, :, holes]
         spreads = np.linalg.inv(crossing[:, holes])
         slopes = -crossing @ spreads
@@ -71,6 +80,7 @@ def main():
     parser.add_argument("--spread", type=float, default=1.0, help="of the means, in deviations")
     options = parser.parse_args()
     k, d = options.k, options.d
+    cores = gmmrs.get_num_threads()
     gmmrs.set_num_threads(1)
     threadpool_limits(1)
 
@@ -89,14 +99,20 @@ def main():
             times = f"complete {plain:.3f} s, with holes {ours:.3f} s"
             print(f"{gmm.covariance} {dtype}: {times}, {ours / plain:.1f} times as long")
 
-    start = time.perf_counter()
-    total, second = numpy_pass(full, holed[~np.isnan(holed).all(axis=1)])
-    theirs = time.perf_counter() - start
+    holed = holed[~np.isnan(holed).all(axis=1)]
     stats = full.accumulate(holed, missing=True)
-    np.testing.assert_allclose(stats.log_likelihood, total)
-    np.testing.assert_allclose(stats.about(full.means)[1], second, atol=1e-9 * options.rows)
-    ours = seconds(partial(full.accumulate, holed, missing=True))
-    print(f"NumPy by pattern, full float64: {theirs:.2f} s, {theirs / ours:.1f} times as long")
+    theirs = np.inf
+    for threads in sorted({1, cores}):
+        start = time.perf_counter()
+        total, second = numpy_pass(full, holed, threads)
+        # More threads may only contend for the GIL.
+        theirs = min(theirs, time.perf_counter() - start)
+        np.testing.assert_allclose(stats.log_likelihood, total)
+        np.testing.assert_allclose(stats.about(full.means)[1], second, atol=1e-9 * options.rows)
+        gmmrs.set_num_threads(threads)
+        ours = seconds(partial(full.accumulate, holed, missing=True))
+        times = f"gmmrs {ours:.3f} s, NumPy {theirs:.2f} s"
+        print(f"full float64, threads {threads}: {times}, {theirs / ours:.1f} times as long")
 
 
 if __name__ == "__main__":

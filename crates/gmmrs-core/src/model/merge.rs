@@ -55,19 +55,19 @@ impl Member {
 }
 
 /// Components with their spreads, of which merging leaves fewer and fewer.
-pub struct Merger {
+struct Merger {
     layout: Layout,
     members: Vec<Option<Member>>,
 }
 
 impl Merger {
-    pub fn new(layout: Layout, components: Vec<Component>) -> Self {
+    fn new(layout: Layout, components: Vec<Component>) -> Self {
         let members = components.into_iter().map(|each| Some(Member::new(each, layout))).collect();
         Self { layout, members }
     }
 
     /// The cost of merging component `i` with each of `others`: infinite for those that are gone.
-    pub fn costs(&self, i: usize, others: Range<usize>) -> Vec<f64> {
+    fn costs(&self, i: usize, others: Range<usize>) -> Vec<f64> {
         let own = self.members[i].as_ref().expect("still present");
         let mut merged = own.component.clone();
         let cost = |other: &Option<Member>| {

@@ -22,7 +22,6 @@ pub use condition::Regression;
 pub use covariance::{CovarianceStep, FittedCovariances, raise_to};
 pub use geometry::{Geometry, Sharing};
 pub use impute::Filling;
-pub use merge::Merger;
 pub(crate) use patterns::{Part, unless_holes};
 pub use selection::{Selection, SelectionScorer};
 pub use structure::Structure;

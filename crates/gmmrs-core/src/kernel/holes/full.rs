@@ -29,8 +29,8 @@ pub struct Scratch<T> {
     deviations: Buffer<T>,
     /// A vector for each hole of one row.
     solution: Buffer<T>,
-    /// Conditional mean less mean: for each hole of the strip, `stride` components.
-    shifts: Buffer<T>,
+    /// Conditional mean less centre: for each hole of the strip, `stride` components.
+    fills: Buffer<T>,
     stride: usize,
     /// The strip's rows, with their holes filled under one component.
     completed: Buffer<T>,
@@ -52,7 +52,7 @@ impl<T: Real> Default for Scratch<T> {
             inverted: None,
             deviations: zeros(0),
             solution: zeros(0),
-            shifts: zeros(0),
+            fills: zeros(0),
             stride: 0,
             completed: zeros(0),
             places: Vec::new(),
@@ -82,7 +82,7 @@ impl<T: Real> Scratch<T> {
         let zero = splat(simd, T::zero());
         self.inverted = None;
         self.stride = groups.len() * len;
-        room(&mut self.shifts, patterns.starts[count] * self.stride);
+        room(&mut self.fills, patterns.starts[count] * self.stride);
         room(&mut self.deviations, ROWS * groups[0].width * len);
         room(&mut self.solution, groups[0].width * len);
         for (index, (group, table)) in groups.iter().zip(table.chunks_mut(len)).enumerate() {
@@ -150,15 +150,16 @@ impl<T: Real> Scratch<T> {
         for (a, &column) in holes.iter().enumerate() {
             let value = load(simd, solution, a);
             store(value, z, column as usize);
-            let shifts = &mut self.shifts[(strip.patterns.starts[lane] + a) * self.stride..];
-            store(value * load(simd, &group.units, column as usize), shifts, index);
+            let fills = &mut self.fills[(strip.patterns.starts[lane] + a) * self.stride..];
+            let unit = load(simd, &group.units, column as usize);
+            store(value.mul_add(unit, load(simd, &group.means, column as usize)), fills, index);
         }
     }
 
-    /// How far the conditional mean of one of the strip's holes is from the mean of component `k`.
+    /// The conditional mean of one of the strip's holes under component `k`, less the centre.
     #[inline(always)]
-    pub fn shift(&self, hole: usize, k: usize) -> T {
-        self.shifts[hole * self.stride + k]
+    pub fn fill(&self, hole: usize, k: usize) -> T {
+        self.fills[hole * self.stride + k]
     }
 
     pub(super) fn spread(
@@ -248,11 +249,14 @@ impl<T: Real> Scratch<T> {
             *mean = means[k % len];
         }
         let rows = &mut self.completed[..];
+        let fills = &self.fills[..];
+        let places = &self.places[..];
+        let stride = self.stride;
         let mut fill = |holes: Range<usize>| {
-            let shifts = self.shifts[holes.start * self.stride..].chunks_exact(self.stride);
-            let cells = self.places[holes.clone()].iter().zip(&strip.patterns.columns[holes]);
-            for ((&place, &column), shifts) in cells.zip(shifts) {
-                rows[place as usize] = centre[column as usize] + shifts[k];
+            for (&place, fills) in
+                places[holes.clone()].iter().zip(fills[holes.start * stride..].chunks_exact(stride))
+            {
+                rows[place as usize] = fills[k];
             }
         };
         let kept = gammas.kept[k];

@@ -246,13 +246,16 @@ impl<'a, T: Real> HoleScorer<'a, T> {
 
     /// The conditional mean of each hole of a row.
     pub fn means(&self, lane: usize, k: usize, out: &mut Vec<f64>) {
-        let mean = row(&self.model.gaussians.means, k);
+        let gaussians = self.model.gaussians;
+        let columns = self.holes(lane).iter().map(|&column| column as usize);
         out.clear();
-        out.extend(self.holes(lane).iter().map(|&column| mean[column as usize]));
-        if !self.is_diagonal() {
-            for (mean, hole) in out.iter_mut().zip(self.strip.patterns.starts[lane]..) {
-                *mean += self.full.shift(hole, k).wide();
-            }
+        if self.is_diagonal() {
+            let mean = row(&gaussians.means, k);
+            out.extend(columns.map(|j| mean[j]));
+        } else {
+            let centre = gaussians.centre();
+            let holes = columns.zip(self.strip.patterns.starts[lane]..);
+            out.extend(holes.map(|(j, hole)| centre[j] + self.full.fill(hole, k).wide()));
         }
     }
 
