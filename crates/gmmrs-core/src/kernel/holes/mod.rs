@@ -320,9 +320,9 @@ impl<'s, 'a, T: Real> HoledStrip<'s, 'a, T> {
     }
 
     /// Adds the rows about [`Gaussians::held_means`], and returns their log-likelihood.
-    pub fn add(self, moments: &mut Moments) -> f64 {
+    pub fn add(&mut self, moments: &mut Moments) -> f64 {
         let is_diagonal = self.scorer.is_diagonal();
-        let HoleScorer { model, strip, full, .. } = self.scorer;
+        let HoleScorer { model, strip, full, .. } = &mut *self.scorer;
         if is_diagonal {
             vectorised!(simd => diagonal::add(simd, *model, strip, &self.gammas, moments));
         } else {
