@@ -85,6 +85,26 @@ def test_large_models_whose_components_are_mostly_irrelevant(k, d, spread, dtype
 
 
 @dtypes
+@pytest.mark.parametrize("spread", [2, 40])
+def test_wide_full_models_whose_components_mostly_fall_behind(spread, dtype):
+    gmm = oracle.random_gmm(0, 14, 37, "full", spread=spread)
+    x = gmm.sample(2100, 0)
+    x[::50] *= 4
+    check_scores(gmm, x.astype(dtype))
+    check_statistics(gmm, x.astype(dtype))
+
+
+@pytest.mark.parametrize(("d", "deviation", "reach"), [(768, 0.036, 2.2), (4096, 0.242, 1)])
+def test_float32_keeps_its_bound_where_wide_scores_cancel(d, deviation, reach):
+    rng = np.random.default_rng(0)
+    gmm = DiagGmm([1], deviation * rng.normal(size=(1, d)), np.full((1, d), deviation**2))
+    x = (gmm.means + deviation * reach * rng.normal(size=(300, d))).astype("float32")
+    squares = (((x - gmm.means) / deviation) ** 2).sum(1)
+    exact = -squares / 2 - d * np.log(deviation * np.sqrt(2 * np.pi))
+    assert_allclose(gmm.log_likelihood(x), exact, 1e-5, 1e-3)
+
+
+@dtypes
 @pytest.mark.parametrize(("k", "full"), [(20, False), (200, False), (20, True)])
 def test_a_few_collapsed_components_among_wide_ones(k, full, dtype):
     wide = oracle.random_gmm(0, k, 24, spread=12)

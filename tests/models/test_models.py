@@ -1,6 +1,7 @@
 import itertools
 import pickle
-import tracemalloc
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -51,13 +52,25 @@ def test_any_layout_and_type_gives_the_same_scores():
         assert_array_equal(gmm.log_likelihood(rows), gmm.log_likelihood(x))
 
 
-def test_rows_are_not_copied():
-    gmm, x = oracle.random_gmm(0, 5, 40), np.zeros((20_000, 40), "float32")
-    tracemalloc.start()
-    gmm.log_likelihood(x), gmm.accumulate(x)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < x.nbytes / 10
+def peak_growth(call):
+    """By how many bytes a call raises the memory that the process holds, Rust's included."""
+
+    def status(field):
+        return 1024 * int(Path("/proc/self/status").read_text().split(field)[1].split()[0])
+
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = status("VmRSS:")
+    call()
+    return status("VmHWM:") - before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's record of peak memory")
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_rows_are_not_copied(order):
+    gmm, x = oracle.random_gmm(0, 5, 40), np.ones((500_000, 40), "float32", order)
+    assert peak_growth(x.copy) > x.nbytes / 2
+    for method in (gmm.log_likelihood, gmm.accumulate):
+        assert peak_growth(lambda method=method: method(x)) < x.nbytes / 4
 
 
 @structures

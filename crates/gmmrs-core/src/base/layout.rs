@@ -47,6 +47,7 @@ impl Layout {
     }
 
     /// `target += scale * (u vᵀ + v uᵀ) / 2`, which stays exactly symmetric.
+    #[inline(always)]
     pub fn add_outer(self, target: &mut [f64], scale: f64, u: &[f64], v: &[f64]) {
         let pairs = || u.iter().zip(v);
         match self {

@@ -144,6 +144,7 @@ pub fn row(matrix: &Array2<f64>, index: usize) -> &[f64] {
 }
 
 /// The mutable counterpart of [`row`].
+#[inline(always)]
 pub fn row_mut(matrix: &mut Array2<f64>, index: usize) -> &mut [f64] {
     matrix.row_mut(index).into_slice().expect("standard layout")
 }

@@ -15,6 +15,8 @@ use crate::{Error, Result, ensure};
 
 /// Jobs of fewer CPU cycles than this end before a sleeping thread could wake.
 pub const WORTH_THREADS: usize = 150_000;
+/// Taking work from the queue costs about a fiftieth of this.
+const BATCH_CYCLES: usize = 20_000;
 const MAX_THREADS: usize = 1024;
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// Sleeping and being woken costs more than the helpers' last items usually do, so the calling
@@ -78,11 +80,11 @@ struct Lease(Arc<Pool>);
 
 impl Lease {
     fn try_acquire() -> Option<Self> {
-        let process = std::process::id();
         let helpers = num_threads() - 1;
         if helpers == 0 || ALONE.get() {
             return None;
         }
+        let process = std::process::id();
         let pool = match POOL.load_full() {
             Some(pool) if pool.process == process && pool.size() == helpers => pool,
             stale => {
@@ -131,19 +133,28 @@ where
         }
         return Ok(());
     }
-    let count = items.len();
+    let size = batch_size(items.len(), cycles);
+    let count = items.len().div_ceil(size);
     let queue = Mutex::new(Queue { items: items.enumerate(), failure: None });
-    // Works on the next item, and returns whether there was one.
+    // Works on the next batch of items, and returns whether there was one.
     let step = |own: &mut Option<W>| {
-        let Some((index, item)) = queue.lock().unwrap().next() else { return false };
-        let outcome = work(own.get_or_insert_with(&scratch), item).and_then(|()| poll_interrupt());
-        if let Err(error) = outcome {
-            queue.lock().unwrap().fail(index, error);
+        let batch = queue.lock().unwrap().take(size);
+        let Some(&(last, _)) = batch.last() else { return false };
+        let own = own.get_or_insert_with(&scratch);
+        for (index, item) in batch {
+            let mut outcome = work(own, item);
+            if index == last {
+                outcome = outcome.and_then(|()| poll_interrupt());
+            }
+            if let Err(error) = outcome {
+                queue.lock().unwrap().fail(index, error);
+                break;
+            }
         }
         true
     };
     let mut own = None;
-    // The pool may come free at any item.
+    // The pool may come free at any batch.
     for left in (1..=count).rev() {
         if left > 1
             && let Some(lease) = Lease::try_acquire()
@@ -163,6 +174,11 @@ where
     }
 }
 
+/// How many of a job's items a thread takes at once.
+fn batch_size(items: usize, cycles: usize) -> usize {
+    (items.saturating_mul(BATCH_CYCLES) / cycles.max(1)).max(1)
+}
+
 /// Numbered items that wait for a thread, and the earliest one that has failed.
 struct Queue<I> {
     items: I,
@@ -170,8 +186,8 @@ struct Queue<I> {
 }
 
 impl<I: Iterator> Queue<I> {
-    fn next(&mut self) -> Option<I::Item> {
-        if self.failure.is_some() { None } else { self.items.next() }
+    fn take(&mut self, most: usize) -> Vec<I::Item> {
+        if self.failure.is_some() { Vec::new() } else { self.items.by_ref().take(most).collect() }
     }
 
     fn fail(&mut self, index: usize, error: Error) {
@@ -213,7 +229,7 @@ pub fn in_order<W, R: Send>(
     let next = AtomicUsize::new(0);
     let failed = AtomicBool::new(false);
     let waiting = Mutex::new((BTreeMap::new(), consume));
-    let most_waiting = WAITING_PER_THREAD * num_threads();
+    let most_waiting = WAITING_PER_THREAD * num_threads() * batch_size(count, cycles);
     for_each(0..count, cycles, scratch, |scratch, index| {
         // If one thread stalls, the others' results must not pile up behind it.
         while index >= next.load(SeqCst) + most_waiting && !failed.load(SeqCst) {
@@ -294,6 +310,20 @@ mod tests {
         let error = in_order(100_000, usize::MAX, || (), produce, |()| ()).unwrap_err();
         assert_eq!(error.to_string(), "item 21");
         assert!(started.into_inner() <= 22 + num_threads());
+    }
+
+    #[test]
+    fn cheap_items_keep_their_order_and_their_earliest_error() {
+        let mut seen = Vec::new();
+        in_order(5000, WORTH_THREADS, || (), |(), index| Ok(index), |index| seen.push(index))
+            .unwrap();
+        assert!(seen.into_iter().eq(0..5000));
+        let produce = |(): &mut (), index: usize| {
+            ensure!(index % 1000 < 999, "item {index}");
+            Ok(())
+        };
+        let error = in_order(5000, WORTH_THREADS, || (), produce, |()| ()).unwrap_err();
+        assert_eq!(error.to_string(), "item 999");
     }
 
     #[test]

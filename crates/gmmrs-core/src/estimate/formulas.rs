@@ -4,7 +4,7 @@ use super::UpdateRule;
 use super::prior::Taus;
 use super::targets::Targets;
 use crate::linalg::{add_scaled, difference, row};
-use crate::{Gmm, Result, Stats, parallel};
+use crate::{Gmm, Layout, Result, Stats, parallel, vectorised};
 
 /// A variance is rounding error if it is under this share of the second moment it came from.
 const CANCELLATION: f64 = 1e-13;
@@ -58,12 +58,14 @@ impl Targets {
             || vec![0.0; 2 * d],
             |scratch, (formulas, ((mean, covariance), evidence))| {
                 let Some(formulas) = formulas else { return Ok(()) };
-                if rule.parts.means {
-                    formulas.mean(mean);
-                }
-                if rule.parts.covariances {
-                    *evidence = formulas.covariance(mean, covariance, scratch);
-                }
+                vectorised!(_ => {
+                    if rule.parts.means {
+                        formulas.mean(mean);
+                    }
+                    if rule.parts.covariances {
+                        *evidence = formulas.covariance(mean, covariance, scratch);
+                    }
+                });
                 Ok(())
             },
         )?;
@@ -72,18 +74,22 @@ impl Targets {
 }
 
 impl Formulas<'_> {
+    #[inline(always)]
     fn mean(&self, mean: &mut [f64]) {
         let occupancy = self.stats.occupancy()[self.k];
         let towards = self.prior.mean(self.k);
         let centre = if occupancy > 0.0 { row(self.stats.centres(), self.k) } else { towards };
         let sums = row(self.stats.first(), self.k);
-        for j in 0..mean.len() {
-            let pull = self.taus.mean * (towards[j] - centre[j]);
-            mean[j] = centre[j] + (sums[j] + pull) / (occupancy + self.taus.mean);
+        for (mean, (centre, (towards, sum))) in
+            mean.iter_mut().zip(centre.iter().zip(towards.iter().zip(sums)))
+        {
+            let pull = self.taus.mean * (towards - centre);
+            *mean = centre + (sum + pull) / (occupancy + self.taus.mean);
         }
     }
 
     /// Sets the covariance about `mean` if there is any evidence for it, and returns how much.
+    #[inline(always)]
     fn covariance(&self, mean: &[f64], covariance: &mut [f64], scratch: &mut [f64]) -> f64 {
         let Self { stats, prior, k, taus } = *self;
         let layout = stats.layout();
@@ -94,9 +100,9 @@ impl Formulas<'_> {
             return 0.0;
         }
         let second = row(stats.second(), k);
-        let centre = row(stats.centres(), k);
-        let sums = row(stats.first(), k);
-        let (shift, both_sums) = scratch.split_at_mut(d);
+        let centre = &row(stats.centres(), k)[..d];
+        let sums = &row(stats.first(), k)[..d];
+        let (shift, both_sums) = scratch[..2 * d].split_at_mut(d);
         for j in 0..d {
             shift[j] = centre[j] - mean[j];
             both_sums[j] = sums[j] + (sums[j] + occupancy * shift[j]);
@@ -105,12 +111,18 @@ impl Formulas<'_> {
         layout.add_outer(covariance, 1.0, both_sums, shift);
 
         // Identical rows leave only rounding error, which must not pass for a variance.
-        let step = layout.diagonal_step(d);
-        for (j, mean) in mean.iter().enumerate() {
-            let residue =
-                CANCELLATION * second[j * step] + occupancy * (f64::EPSILON * mean).powi(2);
-            if covariance[j * step] <= residue {
-                covariance[j * step] = 0.0;
+        let clear = |variance: &mut f64, square: f64, mean: f64| {
+            let residue = CANCELLATION * square + occupancy * (f64::EPSILON * mean).powi(2);
+            *variance = if *variance <= residue { 0.0 } else { *variance };
+        };
+        if layout == Layout::Diagonal {
+            // With a step that is known, this vectorises.
+            for ((variance, &square), &mean) in covariance.iter_mut().zip(second).zip(mean) {
+                clear(variance, square, mean);
+            }
+        } else {
+            for (j, &mean) in mean.iter().enumerate() {
+                clear(&mut covariance[j * (d + 1)], second[j * (d + 1)], mean);
             }
         }
         if taus.variance > 0.0 {

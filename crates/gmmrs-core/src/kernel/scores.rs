@@ -2,9 +2,13 @@
 
 use std::ops::Range;
 
+use fearless_simd::prelude::*;
+
+use crate::base::pairs::Pair;
 use crate::simd::softmax;
 use crate::simd::{
-    Buffer, Lanes, MOST_LANES, Real, STRIP, lanes, load, math, room, room_for_lanes, store, zeros,
+    Buffer, Lanes, MOST_LANES, Real, STRIP, lanes, load, math, room, room_for_lanes, splat, store,
+    zeros,
 };
 use crate::vectorised;
 
@@ -28,11 +32,19 @@ pub struct Lists<T> {
     pub(super) ends: Vec<usize>,
     pub(super) components: Buffer<u32>,
     pub(super) values: Buffer<T>,
+    /// If it is not empty: for each row, what the other components add to its likelihood.
+    pub(super) unlisted: Vec<Unlisted<T>>,
     /// Each row's best score.
     top: Buffer<T>,
     sums: Buffer<T>,
     totals: Buffer<T>,
     exponentials: Buffer<T>,
+}
+
+/// Σ exp(score − reference) over some scores. The reference is below their row's best.
+pub(super) struct Unlisted<T> {
+    pub reference: T,
+    pub sum: T,
 }
 
 /// The scores that were asked for. A component that is left out, or is at −∞, does not matter.
@@ -129,6 +141,15 @@ impl<T: Real> Table<T> {
         &mut self.values.as_chunks_mut().0[..self.slots]
     }
 
+    pub(super) fn values_and_top(&mut self) -> (&mut [Lanes<T>], &Lanes<T>) {
+        (&mut self.values.as_chunks_mut().0[..self.slots], &self.top)
+    }
+
+    /// Must follow any change to the scores.
+    pub(super) fn find_top(&mut self) {
+        vectorised!(_ => self.top = softmax::maximum(self.view(), self.rows));
+    }
+
     pub(super) fn view(&self) -> &[Lanes<T>] {
         &self.values.as_chunks().0[..self.slots]
     }
@@ -147,7 +168,8 @@ impl<T: Real> Table<T> {
 
     fn log_likelihoods(&mut self) -> &[T] {
         let sums = softmax::sum_exp(self.view(), &self.top, self.rows);
-        self.totals = softmax::log_total(&self.top, &sums);
+        // Even copying a strip's values is worth the wide vectors.
+        vectorised!(_ => self.totals = softmax::log_total(&self.top, &sums));
         &self.totals[..self.rows]
     }
 
@@ -155,8 +177,10 @@ impl<T: Real> Table<T> {
     pub fn normalise(&mut self, cutoff: f64) -> Posteriors<'_, T> {
         self.kept.resize(self.slots, 0);
         let values = &mut self.values.as_chunks_mut().0[..self.slots];
-        self.sums = softmax::exponentiate(values, &self.top, self.rows, cutoff, &mut self.kept);
-        self.totals = softmax::log_total(&self.top, &self.sums);
+        vectorised!(_ => {
+            self.sums = softmax::exponentiate(values, &self.top, self.rows, cutoff, &mut self.kept);
+            self.totals = softmax::log_total(&self.top, &self.sums);
+        });
         Posteriors {
             log_likelihoods: &self.totals[..self.rows],
             sums: &self.sums[..self.rows],
@@ -178,6 +202,7 @@ impl<T: Real> Default for Lists<T> {
             ends: Vec::new(),
             components: Buffer::new(64),
             values: zeros(0),
+            unlisted: Vec::new(),
             top: zeros(0),
             sums: zeros(0),
             totals: zeros(0),
@@ -204,6 +229,20 @@ impl<T: Real> Lists<T> {
 
     pub fn components(&self) -> &[u32] {
         &self.components[..self.entries()]
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.ends.clear();
+        self.unlisted.clear();
+    }
+
+    /// Takes the components of `pairs` as the entries from `start` on. Their scores are yet to be set.
+    #[inline(always)]
+    pub(super) fn set_components(&mut self, start: usize, pairs: &[Pair]) {
+        self.make_room(start + pairs.len());
+        for (slot, pair) in self.components[start..].iter_mut().zip(pairs) {
+            *slot = pair.component;
+        }
     }
 
     /// Makes room for so many entries, and for a vector more.
@@ -241,7 +280,18 @@ impl<T: Real> Lists<T> {
                     store(vector, &mut exponentials[span.start + start..], 0);
                 });
             }
-            for v in 0..rows.div_ceil(lanes::<T, _>(simd)) {
+            let len = lanes::<T, _>(simd);
+            for (v, unlisted) in self.unlisted.chunks(len).enumerate() {
+                let mut references = load(simd, &self.top, v);
+                let mut others = splat(simd, T::zero());
+                for (lane, own) in unlisted.iter().enumerate() {
+                    references.as_mut_slice()[lane] = own.reference;
+                    others.as_mut_slice()[lane] = own.sum;
+                }
+                let [scales] = math::exp::<T, _, 1>(simd, [references - load(simd, &self.top, v)]);
+                store(others.mul_add(scales, load(simd, sums, v)), sums, v);
+            }
+            for v in 0..rows.div_ceil(len) {
                 store(load(simd, &self.top, v) + math::ln::<T, _>(simd, load(simd, sums, v)), totals, v);
             }
         });

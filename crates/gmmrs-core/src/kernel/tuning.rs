@@ -25,45 +25,55 @@ impl Cost {
 
 /// Up to so many rows are scored one at a time, and not in a strip that is partly empty: under a
 /// diagonal model with a strip's worth of components, and under any other.
-pub const FEW_ROWS_MANY_DIAGONAL: usize = 32;
-pub const FEW_ROWS: usize = 12;
+pub const FEW_ROWS_MANY_DIAGONAL: usize = 16;
+pub const FEW_ROWS: usize = 8;
 
 /// Scoring a vector of rows under one component, with its share of the softmax.
 pub const DENSE: Cost = Cost { fixed: 14.0, each: 1.0 };
 
 /// Fewer rows than this would not repay the building of a screen.
-pub const SCREEN_LEAST_ROWS: usize = 128;
+pub const SCREEN_LEAST_ROWS: usize = 256;
 /// Estimating one row's scores under a vector of components, and listing those that matter.
 pub const SCREEN_ESTIMATE: Cost = Cost { fixed: 14.0, each: 1.0 };
 /// What a screened row costs besides.
 pub const SCREEN_ROW: f64 = 250.0;
 /// Computing one listed score exactly.
-pub const SCREEN_EXACT: Cost = Cost { fixed: 16.0, each: 1.5 };
+pub const SCREEN_EXACT: Cost = Cost { fixed: 16.0, each: 1.8 };
 
-/// Fewer rows than this would not repay the packing of the factors for the sieve.
-pub const SIEVE_LEAST_ROWS: usize = 2048;
+/// Packing the factors for the sieve and probing it cost a tenth of so many rows, and may be in vain.
+pub const SIEVE_LEAST_ROWS: usize = 1024;
 /// With fewer components, the guesses alone cost more than the dense kernel.
-pub const SIEVE_LEAST_COMPONENTS: usize = 8;
+pub const SIEVE_LEAST_COMPONENTS: usize = 12;
 /// The columns that the sieve scores under every component before it drops any.
 pub const SIEVE_HEAD: usize = 16;
 /// Taking one pair through one more band of its factor.
-pub const SIEVE_BAND: Cost = Cost { fixed: 12.0, each: 1.25 };
+pub const SIEVE_BAND: Cost = Cost { fixed: 4.0, each: 1.4 };
 
 /// Rows on which a pass tries the screen or the sieve, to see whether it pays.
 pub const PROBED_ROWS: usize = 16;
 
-/// Summing one listed row into one component, for diagonal and for full moments.
-pub const LISTED_DIAGONAL: Cost = Cost { fixed: 14.0, each: 2.0 };
-pub const LISTED_FULL: Cost = Cost { fixed: 45.0, each: 1.2 };
+/// Summing one listed row into one component.
+pub fn listed_sum(layout: Layout) -> Cost {
+    match layout {
+        Layout::Diagonal => Cost { fixed: 17.0, each: 1.5 },
+        Layout::Full => Cost { fixed: 26.0, each: 1.5 },
+    }
+}
+
 /// Summing a vector of rows into one component.
-pub const STRIP_DIAGONAL: Cost = Cost { fixed: 6.0, each: 1.3 };
-pub const STRIP_FULL: Cost = Cost { fixed: 8.0, each: 1.6 };
+pub fn strip_sum(layout: Layout) -> Cost {
+    match layout {
+        Layout::Diagonal => Cost { fixed: 16.0, each: 1.5 },
+        Layout::Full => Cost { fixed: 12.0, each: 2.0 },
+    }
+}
+
 /// Transposing one column of a vector of rows.
-pub const TRANSPOSING: f64 = 8.0;
+pub const TRANSPOSING: f64 = 10.0;
 
 /// More rows in a block amortise the work for each component, until they leave the second-level cache.
-pub const BLOCK_BYTES: usize = 1 << 17;
-pub const LEAST_BLOCK_ROWS: usize = 128;
+pub const BLOCK_BYTES: usize = 1 << 19;
+pub const LEAST_BLOCK_ROWS: usize = 256;
 pub const MOST_BLOCK_ROWS: usize = 1024;
 /// The bytes of one column of the rows in a rank update of a full second moment.
 pub const BATCH_BYTES: usize = 384;
@@ -92,21 +102,21 @@ pub fn screen_cost<T>(d: usize, components: usize, exact: f64) -> f64 {
     SCREEN_ROW + estimates + exact * SCREEN_EXACT.of(2 * d.div_ceil(vector_len::<T>()))
 }
 
-/// The operations that sum one listed row into one component.
-pub fn listed_sum_cost<A>(layout: Layout, d: usize) -> f64 {
+/// The multiply-adds of a vector that sum one listed row into one component.
+pub fn listed_multiply_adds<A>(layout: Layout, d: usize) -> usize {
     let len = vector_len::<A>();
     match layout {
-        Layout::Diagonal => LISTED_DIAGONAL.of(2 * d.div_ceil(len)),
-        Layout::Full => {
-            LISTED_FULL.of((0..d).step_by(4).map(|top| 4 * (top + 4).div_ceil(len)).sum())
-        }
+        Layout::Diagonal => 2 * d.div_ceil(len),
+        Layout::Full => (0..d).step_by(4).map(|top| 4 * (top + 4).div_ceil(len)).sum(),
     }
+}
+
+/// The operations that sum one listed row into one component.
+pub fn listed_sum_cost<A>(layout: Layout, d: usize) -> f64 {
+    listed_sum(layout).of(listed_multiply_adds::<A>(layout, d))
 }
 
 /// The operations that sum a vector of rows into one component.
 pub fn strip_sum_cost(layout: Layout, d: usize) -> f64 {
-    match layout {
-        Layout::Diagonal => STRIP_DIAGONAL.of(2 * d),
-        Layout::Full => STRIP_FULL.of(d * (d + 3) / 2),
-    }
+    strip_sum(layout).of(scoring_multiply_adds(layout, d))
 }

@@ -87,7 +87,7 @@ impl Gmm {
     pub fn log_likelihood<O: Real>(&self, rows: Rows, out: &mut [O]) -> Result<()> {
         assert_eq!(out.len(), rows.count());
         in_precision!(self.gaussians(), rows, T => {
-            let plan = Plan::new::<T>(self.gaussians(), rows, Need::sum::<T>());
+            let plan = Plan::new::<T>(self.gaussians(), rows, Need::log_likelihood::<T>());
             if matches!(plan.route, Route::Rows) {
                 return write_few(plan.scorer::<T>(), rows, out);
             }
@@ -106,7 +106,7 @@ impl Gmm {
 
     fn total_at_once(&self, data: Data) -> Result<f64> {
         in_precision!(self.gaussians(), data.rows, T => {
-            let plan = Plan::new::<T>(self.gaussians(), data.rows, Need::sum::<T>());
+            let plan = Plan::new::<T>(self.gaussians(), data.rows, Need::log_likelihood::<T>());
             Pass::new::<T>(self, data.rows).sum(|| plan.scorer::<T>(), |scorer, strip| {
                 let scores = scorer.score_labelled(data, strip.clone())?;
                 Ok(data.weighted_sum(strip, scores.log_likelihoods()))

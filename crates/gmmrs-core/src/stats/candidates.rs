@@ -1,7 +1,7 @@
 //! What truncated EM keeps between passes: a label for each row, and each component's neighbours.
 
 use super::groups::Groups;
-use super::neighbours::{Flow, Graph, Neighbour};
+use super::neighbours::{Flow, Graph, Neighbour, Shortlist};
 use crate::base::pieces::{chunk_rows, cut};
 use crate::base::subset::Subset;
 use crate::kernel::Scorer;
@@ -123,11 +123,16 @@ impl Candidates {
         let mut unsettled: Vec<u32> = (0..rows.count() as u32).collect();
         let entrances = entrances(model);
         let everyone = Groups::new(&labels, Subset::Listed(&unsettled), &[0]);
-        relabel::<T>(model, rows, &everyone, &mut labels, |_, list| list.clone_from(&entrances))?;
+        relabel::<T>(model, rows, &everyone, &mut labels, |_, list| {
+            list.clear(model.n_components());
+            for &k in &entrances {
+                list.insert(k);
+            }
+        })?;
         let tour = self.graph.tour();
         for hop in 1..=MOST_HOPS {
             let groups = Groups::new(&labels, Subset::Listed(&unsettled), &tour);
-            let shortlist = |label, list: &mut Vec<u32>| self.graph.shortlist(label, hop, list);
+            let shortlist = |label, list: &mut Shortlist| self.graph.shortlist(label, hop, list);
             unsettled = relabel::<T>(model, rows, &groups, &mut labels, shortlist)?;
             // The pass that follows makes one more hop anyway.
             if unsettled.len() <= rows.count() / 10 {
@@ -171,7 +176,7 @@ fn relabel<T: Real>(
     rows: Rows,
     groups: &Groups,
     labels: &mut [u32],
-    shortlist: impl Fn(usize, &mut Vec<u32>) + Sync,
+    shortlist: impl Fn(usize, &mut Shortlist) + Sync,
 ) -> Result<Vec<u32>> {
     let count = groups.rows.len();
     let cycles_per_row = TYPICAL_SHORTLIST * model.gaussians().cycles::<T>();
@@ -179,7 +184,7 @@ fn relabel<T: Real>(
     let mut found = vec![0; count];
     let chunks = cut(0..count, chunk).zip(found.chunks_mut(chunk));
     let cycles = (cycles_per_row * count as f64) as usize;
-    let scratch = || (Scorer::<T>::new(model.gaussians(), rows), Vec::new());
+    let scratch = || (Scorer::<T>::new(model.gaussians(), rows), Shortlist::default());
     parallel::for_each(chunks, cycles, scratch, |(scorer, list), (positions, found)| {
         let mut found = found.iter_mut();
         for (label, members) in groups.within(positions) {

@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::candidates::{Candidates, TYPICAL_SHORTLIST};
 use super::centres::Centres;
 use super::groups::Groups;
-use super::neighbours::{Flow, Graph};
+use super::neighbours::{Flow, Graph, Shortlist};
 use super::{Stats, rounding};
 use crate::base::pieces::{chunk_rows, even_size};
 use crate::base::subset::Subset;
@@ -141,7 +141,7 @@ struct Worker<'a, T, A> {
     total_weight: f64,
     scorer: Scorer<'a, T>,
     accumulator: Accumulator<'a, A>,
-    shortlist: Vec<u32>,
+    shortlist: Shortlist,
     moments: Moments,
     labels: Vec<u32>,
     flows: Vec<Flow>,
@@ -155,7 +155,7 @@ impl<'a, T: Real, A: Real> Worker<'a, T, A> {
             total_weight,
             scorer: Scorer::new(model.gaussians(), data.rows),
             accumulator: Accumulator::new(data.rows, model.layout(), centres),
-            shortlist: Vec::new(),
+            shortlist: Shortlist::default(),
             moments: Moments::sparse(model.layout(), model.n_components(), model.n_features()),
             labels: Vec::new(),
             flows: Vec::new(),

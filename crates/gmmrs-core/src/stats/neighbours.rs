@@ -10,6 +10,8 @@ const MOST_KEPT: usize = 160;
 /// A shortlist tries so many strangers, and one more for each [`KEPT_PER_STRANGER`] neighbours.
 const FEWEST_STRANGERS: usize = 4;
 const KEPT_PER_STRANGER: usize = 6;
+/// Many walks end at a component that is listed already.
+const ATTEMPTS_PER_STRANGER: usize = 2;
 /// The share of an overlap that is remembered for one more pass.
 const MEMORY: f32 = 0.3;
 /// A tour follows only so many of a component's closest neighbours.
@@ -43,6 +45,38 @@ pub struct Flow {
     pub mass: f32,
 }
 
+/// Distinct components, in the order in which they were inserted.
+#[derive(Default)]
+pub struct Shortlist {
+    components: Vec<u32>,
+    is_listed: Vec<bool>,
+}
+
+impl std::ops::Deref for Shortlist {
+    type Target = [u32];
+
+    fn deref(&self) -> &[u32] {
+        &self.components
+    }
+}
+
+impl Shortlist {
+    /// Empties the list, for a model of so many components.
+    pub fn clear(&mut self, components: usize) {
+        for k in self.components.drain(..) {
+            self.is_listed[k as usize] = false;
+        }
+        self.is_listed.resize(components, false);
+    }
+
+    pub fn insert(&mut self, k: u32) {
+        let was_listed = std::mem::replace(&mut self.is_listed[k as usize], true);
+        // Without a branch, so that the next walk can start while this one waits for memory.
+        self.components.push(k);
+        self.components.truncate(self.components.len() - usize::from(was_listed));
+    }
+}
+
 /// Each component's neighbours, by falling overlap. None lists itself.
 #[derive(Clone, Debug)]
 pub struct Graph {
@@ -66,27 +100,27 @@ impl Graph {
 
     /// Sets `shortlist` to what the rows labelled `k` are scored under: `k`, its
     /// neighbours and a few strangers. `round` varies the strangers.
-    pub fn shortlist(&self, k: usize, round: usize, shortlist: &mut Vec<u32>) {
-        shortlist.clear();
-        shortlist.push(k as u32);
-        shortlist.extend(self.lists[k].iter().map(|neighbour| neighbour.component));
-        let tried = FEWEST_STRANGERS + shortlist.len() / KEPT_PER_STRANGER;
-        let wanted = (shortlist.len() + tried).next_multiple_of(2).min(self.components());
+    pub fn shortlist(&self, k: usize, round: usize, shortlist: &mut Shortlist) {
+        shortlist.clear(self.components());
+        shortlist.insert(k as u32);
+        for neighbour in &self.lists[k] {
+            shortlist.insert(neighbour.component);
+        }
+        let strangers = FEWEST_STRANGERS + shortlist.len() / KEPT_PER_STRANGER;
+        // The kernels take components two at a time.
+        let wanted = (shortlist.len() + strangers).next_multiple_of(2).min(self.components());
         let mut random = random_stream(self.renewals << 32 | k as u64, round);
-        for attempt in 0..3 * tried {
-            if shortlist.len() == wanted {
-                break;
+        // One from anywhere joins a graph that has parted. Neighbours of neighbours are likelier.
+        shortlist.insert(random.random_range(0..self.components() as u32));
+        for _ in 0..ATTEMPTS_PER_STRANGER * strangers {
+            if shortlist.len() >= wanted {
+                return;
             }
-            // Neighbours of neighbours are the likeliest. The others join a graph that has parted.
-            let anywhere = attempt == 0 || attempt >= 5 * tried / 2;
             let nearby = self.step(k, &mut random).and_then(|next| self.step(next, &mut random));
-            let stranger = match nearby {
-                Some(component) if !anywhere => component as u32,
-                _ => random.random_range(0..self.components() as u32),
-            };
-            if !shortlist.contains(&stranger) {
-                shortlist.push(stranger);
-            }
+            shortlist.insert(nearby.unwrap_or(k) as u32);
+        }
+        for _ in shortlist.len()..wanted {
+            shortlist.insert(random.random_range(0..self.components() as u32));
         }
     }
 

@@ -15,25 +15,38 @@ pub fn lanes_in_use(rows: usize) -> u64 {
 #[inline(always)]
 pub fn list_lanes<E: Copy>(mut bits: u64, list: &mut Vec<E>, entry: impl Fn(usize) -> E) {
     let end = list.len() + bits.count_ones() as usize;
-    while bits != 0 {
+    loop {
         let mut four = [entry(0); 4];
         for slot in &mut four {
             *slot = entry(bits.trailing_zeros() as usize % STRIP);
             bits &= bits.wrapping_sub(1);
         }
         list.extend_from_slice(&four);
+        if bits == 0 {
+            return list.truncate(end);
+        }
     }
-    list.truncate(end);
 }
 
-/// The positions of the words that are not zero, found without a branch.
+/// The positions of the words that are not zero.
 #[inline(always)]
 pub fn positions_in_use<'a>(words: &[u64], positions: &'a mut Vec<u32>) -> &'a [u32] {
+    positions_where(words, |word| word != 0, positions)
+}
+
+/// The positions of the words that pass a test, found without a branch.
+#[inline(always)]
+pub fn positions_where<'a>(
+    words: &[u64],
+    test: impl Fn(u64) -> bool,
+    positions: &'a mut Vec<u32>,
+) -> &'a [u32] {
     positions.resize(words.len(), 0);
+    let slots = &mut positions[..];
     let mut count = 0;
     for (position, &word) in (0..).zip(words) {
-        positions[count] = position;
-        count += usize::from(word != 0);
+        slots[count] = position;
+        count += usize::from(test(word));
     }
-    &positions[..count]
+    &slots[..count]
 }

@@ -40,6 +40,18 @@ pub fn exp<T: Real, S: Simd, const N: usize>(simd: S, x: [Vector<T, S>; N]) -> [
     series
 }
 
+/// Like [`exp`] in float32, but with a relative error of 2e-3.
+#[inline(always)]
+pub fn rough_exp<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
+    let shifter = integer_shifter::<f32, S>(simd);
+    let x = x.max(f32::EXP_FLOOR as f32);
+    let shifted = x.mul_add(LOG2_E as f32, shifter);
+    let r = x.mul_sub(LOG2_E as f32, shifted - shifter);
+    // The minimax quadratic for 2^r on [−½, ½].
+    let fraction = r.mul_add(0.238_43, 0.703_45).mul_add(r, 1.000_44);
+    SimdFloat::from_bits(fraction.to_bits() + (shifted.to_bits() << f32::MANTISSA_BITS))
+}
+
 /// ln x for finite x ≥ 1, as n ln 2 + 2 atanh((m − 1) / (m + 1)) with √½ ≤ m < √2.
 #[inline(always)]
 pub fn ln<T: Real, S: Simd>(simd: S, x: Vector<T, S>) -> Vector<T, S> {

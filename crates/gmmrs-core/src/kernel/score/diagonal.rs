@@ -118,11 +118,12 @@ impl<T: Real, P, D, F> Squares<'_, T, P, D, F> {
         let slots = components.len();
         for first_slot in (0..slots).step_by(C) {
             // A short last tile repeats its last component, and stores it once.
-            let mut terms = [&self.terms[..columns.len()]; C];
-            for c in 0..C {
-                let k = components.get((first_slot + c).min(slots - 1));
-                terms[c] = &self.terms[k * d + run.start..][..columns.len()];
-            }
+            let terms_of = |c: usize| {
+                let k = components.get((first_slot + c % C).min(slots - 1));
+                &self.terms[k * d + run.start..][..columns.len()]
+            };
+            // Filled in a loop, they would keep their bounds checks.
+            let terms = [terms_of(0), terms_of(1), terms_of(2), terms_of(3)];
             for first in vectors.clone().step_by(V) {
                 // This spares the loop below its bounds checks.
                 let first = first.min(STRIP / lanes::<T, S>(simd) - V);

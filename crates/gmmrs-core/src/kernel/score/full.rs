@@ -155,15 +155,15 @@ pub fn score<T: Real, S: Simd>(
     table: &mut [Lanes<T>],
 ) {
     let groups = wanted.rows.min(STRIP).div_ceil(VECTORS * lanes::<T, S>(simd));
-    for (k, scores) in wanted.components.iter().zip(table) {
-        *scores = [wanted.constants[k]; STRIP];
-        for run in factors.panels.chunks(RUN / HEIGHT) {
+    for (run, panels) in factors.panels.chunks(RUN / HEIGHT).enumerate() {
+        for (slot, scores) in table.iter_mut().take(wanted.components.len()).enumerate() {
+            let k = wanted.components.get(slot);
             for group in 0..groups {
                 let mut sums = [splat(simd, T::zero()); VECTORS];
                 factors.whiten(
                     simd,
                     strip,
-                    (k, run),
+                    (k, panels),
                     group,
                     #[inline(always)]
                     |_, y| {
@@ -172,9 +172,14 @@ pub fn score<T: Real, S: Simd>(
                         }
                     },
                 );
+                let mut from = [splat(simd, wanted.constants[k]); VECTORS];
+                if run > 0 {
+                    for v in 0..VECTORS {
+                        from[v] = load(simd, scores, group * VECTORS + v);
+                    }
+                }
                 for v in 0..VECTORS {
-                    let index = group * VECTORS + v;
-                    store(load(simd, scores, index) - sums[v], scores, index);
+                    store(from[v] - sums[v], scores, group * VECTORS + v);
                 }
             }
         }

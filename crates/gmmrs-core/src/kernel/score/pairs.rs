@@ -35,7 +35,7 @@ pub struct PairKernel<T> {
 pub struct Band<'a, T> {
     /// Their part of b, in y = W x + b.
     pub offsets: &'a [T],
-    /// Their entries by column, up to the diagonal.
+    /// Their entries by column, up to the diagonal, and then zeros up to an even number of columns.
     pub columns: &'a [T],
 }
 
@@ -45,7 +45,8 @@ impl<T: Real> PairKernel<T> {
         let d = parameters.features();
         let width = padded::<T>(d);
         let height = padded::<T>(1);
-        let bands: usize = cut(0..d, height).map(|rows| rows.end * height).sum();
+        let bands: usize =
+            cut(0..d, height).map(|rows| rows.end.next_multiple_of(2) * height).sum();
         let stride = 2 * width + if layout == Layout::Full { bands } else { 0 };
         let mut values = zeros(parameters.count() * stride);
         let mut offsets = vec![0.0; d];
@@ -86,7 +87,7 @@ impl<T: Real> PairKernel<T> {
     pub fn band(&self, k: usize, index: usize) -> Band<'_, T> {
         let height = padded::<T>(1);
         let values = &self.values[k * self.stride..];
-        let columns = self.features.min((index + 1) * height);
+        let columns = self.features.next_multiple_of(2).min((index + 1) * height);
         Band {
             offsets: &values[self.width + index * height..][..height],
             columns: &values[2 * self.width + Self::band_start(index)..][..columns * height],

@@ -15,7 +15,7 @@ use crate::kernel::holes::{HoleScorer, HoledStrip};
 use crate::kernel::precision::Precision;
 use crate::kernel::scores::{Lists, Scores, Table};
 use crate::kernel::{Moments, tuning};
-use crate::simd::softmax::{log_sum_exp, maximum};
+use crate::simd::softmax::log_sum_exp;
 use crate::simd::{Buffer, Lanes, Real, STRIP, first_not_finite, room, room_for_lanes, zeros};
 use crate::{Data, Error, Layout, Result, RowFault, Rows};
 
@@ -192,12 +192,9 @@ impl<'a, T: Real> Scorer<'a, T> {
         ends: impl Iterator<Item = usize>,
     ) -> &mut Lists<T> {
         let lists = &mut self.lists;
-        lists.ends.clear();
+        lists.clear();
         lists.ends.extend(ends);
-        lists.make_room(pairs.len());
-        for (slot, pair) in lists.components.iter_mut().zip(pairs) {
-            *slot = pair.component;
-        }
+        lists.set_components(0, pairs);
         if let Some(holes) = &mut self.holes {
             holes.score_pairs(block, pairs, &mut lists.values);
             lists.find_top();
@@ -288,13 +285,12 @@ impl<'a, T: Real> Scorer<'a, T> {
         components: Subset,
         depth: f64,
     ) -> Result<&mut Table<T>> {
-        let table = self.table.values();
-        let mut top = maximum(table, rows.len());
-        if self.kernels.refiner.mend_cancelled(rows, components, table, &top, depth) {
-            top = maximum(table, rows.len());
+        self.table.find_top();
+        let (table, top) = self.table.values_and_top();
+        if self.kernels.refiner.mend_cancelled(rows, components, table, top, depth) {
+            self.table.find_top();
         }
-        self.kernels.check(rows, &top[..rows.len()])?;
-        self.table.top = top;
+        self.kernels.check(rows, &self.table.top[..rows.len()])?;
         Ok(&mut self.table)
     }
 
@@ -307,7 +303,7 @@ impl<'a, T: Real> Scorer<'a, T> {
     fn list_all(&mut self, rows: Subset) {
         let count = self.kernels.gaussians.count();
         let lists = &mut self.lists;
-        lists.ends.clear();
+        lists.clear();
         lists.make_room(rows.len() * count);
         for scores in self.kernels.score_rows(rows, &mut self.pairs, &mut self.scores) {
             let span = lists.entries()..lists.entries() + count;
@@ -328,6 +324,10 @@ impl<'a, T: Real> Scorer<'a, T> {
             return false;
         }
         let Screening { wanted, places, .. } = &self.screening;
+        if !need.lists_estimates {
+            self.kernels.score_pairs(rows, wanted, &mut self.lists.values[..wanted.len()]);
+            return true;
+        }
         let scores = room(&mut self.scores, wanted.len());
         self.kernels.score_pairs(rows, wanted, scores);
         for (&place, &score) in places.iter().zip(&*scores) {
@@ -424,7 +424,7 @@ impl<T: Real> Kernels<'_, T> {
 
     /// Fails, naming the cause, unless the best score of each row is finite.
     fn check(&self, rows: Subset, top: &[T]) -> Result<()> {
-        match first_not_finite(top) {
+        match crate::vectorised!(_ => first_not_finite(top)) {
             Some(position) => Err(self.rows.blame(rows.get(position), T::NAME)),
             None => Ok(()),
         }

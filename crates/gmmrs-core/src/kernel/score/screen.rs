@@ -3,7 +3,7 @@
 //! With y the row in standard units, a score is a constant plus w·f, where f = [y, (y² − 1) / √2].
 //! Scaling w and f to a length of [`LENGTH`] and rounding them lets one instruction do two
 //! multiply-adds, and moves the product by at most √(2D) ‖w‖ ‖f‖ / [`LENGTH`]: the *margin*, which
-//! is about 0.1 on speech. That tells which few scores matter, and which of those must be exact.
+//! is about 0.1 on speech. That tells which few scores have to be computed exactly.
 //!
 //! The components are in the lanes, so that each row's estimates lie together and become a list.
 
@@ -16,8 +16,10 @@ use fearless_simd_macros::simd;
 use super::need::Need;
 use crate::base::pairs::Pair;
 use crate::kernel::parameters::Parameters;
-use crate::kernel::scores::Lists;
+use crate::kernel::scores::{Lists, Unlisted};
 use crate::linalg::{row, sum};
+use crate::simd::bits::list_lanes;
+use crate::simd::math::rough_exp;
 use crate::simd::{Buffer, MOST_LANES, Real, cast, lanes, load, padded, room, store, zeros};
 use crate::vectorised;
 
@@ -26,8 +28,14 @@ const LENGTH: f64 = 32_000.0;
 /// An estimate counts as this many margins higher than it is. As m e^m ≤ e^5m / 4e for any margin
 /// m, one that stays `depth` below the best is wrong by less than e^−depth / 10 of the sum.
 const CAUTION: f32 = 5.0;
+/// The errors of very many estimates could add up. A row's are trusted only while they weigh no more
+/// than so many at the floor, or, if they are listed, while the list is no longer than this.
+const MOST_ESTIMATED: f32 = 100.0;
+const MOST_LISTED_ESTIMATES: usize = 500;
 /// Components whose weights lie together: two vectors of AVX-512.
 const GROUP: usize = 32;
+/// Components whose marks fill a word.
+const WORD: usize = 64;
 /// Rows that share each sweep over the weights.
 const SWEEP: usize = 16;
 /// The spread of each column is judged from at most so many components.
@@ -35,8 +43,6 @@ const MOST_JUDGES: usize = 64;
 /// Float32 holds the estimates as long as ‖f‖² and the worth of a unit of w stay within these.
 const MOST_SQUARED_LENGTH: f32 = 1e24;
 const UNITS: std::ops::Range<f32> = 1e-20..1e15;
-/// Stands in a list for a score that must be computed exactly.
-const WANTED: f32 = f32::INFINITY;
 
 /// A model's weights w, rounded. Components past the last have a constant of −∞.
 pub struct Screen {
@@ -53,7 +59,7 @@ pub struct Screen {
 /// One thread's scratch space, and the scores that the last [`Screen::list`] left to be computed.
 pub struct Screening {
     pub wanted: Vec<Pair>,
-    /// Where each of those is in the lists.
+    /// Where each of those is in the lists, if those hold estimates too.
     pub places: Vec<u32>,
     /// The rounded features of a sweep of rows, two to a word.
     words: Buffer<i32>,
@@ -61,8 +67,8 @@ pub struct Screening {
     units: [f32; SWEEP],
     estimates: Buffer<f32>,
     maxima: Buffer<f32>,
-    /// The estimates that have been listed, or [`WANTED`].
-    listed: Buffer<f32>,
+    /// A bit for each component that a row needs.
+    marks: Vec<u64>,
 }
 
 impl Default for Screening {
@@ -74,7 +80,7 @@ impl Default for Screening {
             units: [0.0; SWEEP],
             estimates: zeros(0),
             maxima: zeros(0),
-            listed: zeros(0),
+            marks: Vec::new(),
         }
     }
 }
@@ -91,7 +97,7 @@ impl Screen {
     /// Gives `None` if float32 cannot hold the estimates.
     pub fn new(parameters: &Parameters) -> Option<Self> {
         let d = parameters.features();
-        let slots = parameters.count().next_multiple_of(GROUP);
+        let slots = parameters.count().next_multiple_of(WORD);
         let mut screen = Self {
             features: d,
             scales: column_scales(parameters)?,
@@ -135,8 +141,8 @@ impl Screen {
 
     /// Lists the components that `need` asks for, for each of the centred and padded `rows`.
     ///
-    /// Each has its estimate, unless it is among `scratch.wanted`. Returns false instead if a
-    /// row is huge or not finite.
+    /// The scores that must be exact are left to the caller, as `scratch.wanted`. Returns false instead if a row is
+    /// huge or not finite.
     pub fn list<T: Real>(
         &self,
         rows: &[T],
@@ -145,7 +151,9 @@ impl Screen {
         lists: &mut Lists<T>,
     ) -> bool {
         let width = padded::<T>(self.features);
-        lists.ends.clear();
+        lists.clear();
+        scratch.wanted.clear();
+        scratch.places.clear();
         vectorised!(simd => {
             for rows in rows.chunks(SWEEP * width) {
                 if !round_features(simd, self, rows, scratch) {
@@ -156,7 +164,9 @@ impl Screen {
                     return false;
                 }
             }
-            find_wanted(simd, scratch, lists);
+            if !need.lists_estimates {
+                lists.set_components(0, &scratch.wanted);
+            }
             true
         })
     }
@@ -263,7 +273,7 @@ fn estimate_tiles<S: Simd, const R: usize>(simd: S, screen: &Screen, scratch: &m
                         let w: S::i16s = S::i32s::from_slice(simd, weights).bitcast();
                         for r in 0..R {
                             let f: S::i16s = S::i32s::splat(simd, words[r][j]).bitcast();
-                            sums[r][v] += f.pairwise_dot_product(w);
+                            sums[r][v] = add_dot_products(simd, sums[r][v], f, w);
                         }
                     }
                 }
@@ -287,6 +297,33 @@ fn estimate_tiles<S: Simd, const R: usize>(simd: S, screen: &Screen, scratch: &m
     }
 }
 
+/// `sums` plus the products of neighbouring pairs, in one instruction where there is one.
+#[inline(always)]
+fn add_dot_products<S: Simd>(simd: S, sums: S::i32s, a: S::i16s, b: S::i16s) -> S::i32s {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx512) = simd.level().as_avx512() {
+        use fearless_simd::{Avx512, i16x32, i32x16};
+        fearless_simd::kernel!(
+            #[inline(always)]
+            fn fused(
+                token: Avx512,
+                sums: i32x16<Avx512>,
+                a: i16x32<Avx512>,
+                b: i16x32<Avx512>,
+            ) -> i32x16<Avx512> {
+                // Nothing saturates here, but the compiler takes the plain form apart again.
+                std::arch::x86_64::_mm512_dpwssds_epi32(sums.into(), a.into(), b.into())
+                    .simd_into(token)
+            }
+        );
+        let sums = i32x16::from_slice(avx512, sums.as_slice());
+        let a = i16x32::from_slice(avx512, a.as_slice());
+        let b = i16x32::from_slice(avx512, b.as_slice());
+        return S::i32s::from_slice(simd, fused(avx512, sums, a, b).as_slice());
+    }
+    sums + a.pairwise_dot_product(b)
+}
+
 /// Appends the lists of a sweep's rows. Returns false if too few components have any weight.
 #[simd]
 fn list_sweep<T: Real, S: Simd>(
@@ -297,7 +334,6 @@ fn list_sweep<T: Real, S: Simd>(
     scratch: &mut Screening,
     lists: &mut Lists<T>,
 ) -> bool {
-    let len = lanes::<f32, S>(simd);
     let slots = screen.constants.len();
     let sweep = scratch.estimates.chunks_exact(slots).take(rows);
     let margins = scratch.units.map(|unit| unit * screen.margin());
@@ -315,28 +351,104 @@ fn list_sweep<T: Real, S: Simd>(
             return false;
         }
     }
-    let mut end = lists.entries();
+    scratch.marks.resize(slots / WORD, 0);
+    let Screening { marks, wanted, places, .. } = scratch;
     for (row, estimates) in sweep.enumerate() {
-        let listed_floor = assured[row] - need.listed_depth() as f32;
-        let exact_floor = assured[row] - need.exact_depth as f32;
-        let cautious = CAUTION * margins[row];
-        let values = room(&mut scratch.listed, end + slots + MOST_LANES);
-        let components = room(&mut lists.components, values.len());
-        let mut indices = S::u32s::from_fn(simd, |lane| lane as u32);
-        for (estimates, units) in estimates.chunks_exact(len).zip(screen.units.chunks_exact(len)) {
-            let estimates = load(simd, estimates, 0);
-            let highest = load(simd, units, 0).mul_add(cautious, estimates);
-            let matters = highest.simd_ge(listed_floor);
-            let marked =
-                highest.simd_ge(exact_floor).select(S::f32s::splat(simd, WANTED), estimates);
-            marked.compress(matters).store_slice(&mut values[end..end + len]);
-            indices.compress(matters).store_slice(&mut components[end..end + len]);
-            end += matters.to_bitmask().count_ones() as usize;
-            indices += len as u32;
+        let to_depth = |depth: f64| Search {
+            estimates,
+            units: &screen.units,
+            slack: CAUTION * margins[row],
+            floor: assured[row] - depth as f32,
+        };
+        let mut exact = to_depth(need.exact_depth);
+        if need.lists_estimates || need.exact_depth == need.depth {
+            to_depth(need.depth).mark::<S, false>(simd, marks);
+        } else {
+            let mut sum = exact.mark::<S, true>(simd, marks);
+            if sum > MOST_ESTIMATED {
+                exact = to_depth(need.depth);
+                sum = exact.mark::<S, true>(simd, marks);
+            }
+            lists
+                .unlisted
+                .push(Unlisted { reference: T::of(exact.floor.into()), sum: T::of(sum.into()) });
         }
-        lists.ends.push(end);
+        let known = wanted.len();
+        let row = lists.ends.len() as u32;
+        for (index, &bits) in marks.iter().enumerate() {
+            list_lanes(bits, wanted, |bit| Pair { row, component: (index * WORD + bit) as u32 });
+        }
+        let span = lists.entries()..lists.entries() + wanted.len() - known;
+        lists.ends.push(span.end);
+        if need.lists_estimates {
+            lists.set_components(span.start, &wanted[known..]);
+            places.extend(span.start as u32..span.end as u32);
+            if span.len() <= MOST_LISTED_ESTIMATES {
+                let count = exact.narrow(
+                    &mut lists.values[span],
+                    &mut wanted[known..],
+                    &mut places[known..],
+                );
+                wanted.truncate(known + count);
+                places.truncate(known + count);
+            }
+        }
     }
     true
+}
+
+/// A search among one row's estimates for those that may reach `floor`.
+struct Search<'a> {
+    estimates: &'a [f32],
+    units: &'a [f32],
+    /// How much higher an estimate counts, in its component's units.
+    slack: f32,
+    floor: f32,
+}
+
+impl Search<'_> {
+    /// Sets their bits. With `SUM`, it returns Σ exp(estimate − floor) over the others.
+    #[inline(always)]
+    fn mark<S: Simd, const SUM: bool>(&self, simd: S, marks: &mut [u64]) -> f32 {
+        let len = lanes::<f32, S>(simd);
+        let words =
+            self.estimates.as_chunks::<WORD>().0.iter().zip(self.units.as_chunks::<WORD>().0);
+        let mut sums = [S::f32s::splat(simd, 0.0); 2];
+        for ((estimates, units), mark) in words.zip(marks) {
+            let mut bits = 0;
+            for v in 0..WORD / len {
+                let gaps = load(simd, estimates, v) - self.floor;
+                let reaches = load(simd, units, v).mul_add(self.slack, gaps).simd_ge(0.0);
+                bits |= reaches.to_bitmask() << (v * len);
+                if SUM {
+                    sums[v % 2] = reaches.select(sums[v % 2], sums[v % 2] + rough_exp(simd, gaps));
+                }
+            }
+            *mark = bits;
+        }
+        (sums[0] + sums[1]).reduce_sum()
+    }
+
+    /// Sets `values` to the estimates of `pairs`. Moves those that may reach the floor to the front,
+    /// with their `places`, and returns how many they are.
+    #[inline(always)]
+    fn narrow<T: Real>(&self, values: &mut [T], pairs: &mut [Pair], places: &mut [u32]) -> usize {
+        let units = &self.units[..self.estimates.len()];
+        let pairs = &mut pairs[..values.len()];
+        let places = &mut places[..values.len()];
+        let first_place = places[0];
+        let mut count = 0;
+        for (position, value) in values.iter_mut().enumerate() {
+            let k = pairs[position].component;
+            let estimate = self.estimates[k as usize];
+            *value = T::of(estimate.into());
+            // Without a branch, which could not be foreseen.
+            pairs[count].component = k;
+            places[count] = first_place + position as u32;
+            count += usize::from(units[k as usize] * self.slack + estimate >= self.floor);
+        }
+        count
+    }
 }
 
 /// A score that at least `n` components surely reach, and not many more.
@@ -387,33 +499,4 @@ fn assured_score<S: Simd>(
         reached = std::hint::select_unpredictable(count as usize >= n, reached + step, reached);
     }
     reached
-}
-
-/// Copies the listed estimates into `lists`, and notes the entries that are [`WANTED`].
-#[simd]
-fn find_wanted<T: Real, S: Simd>(simd: S, scratch: &mut Screening, lists: &mut Lists<T>) {
-    let len = lanes::<f32, S>(simd);
-    let entries = lists.entries();
-    lists.make_room(entries);
-    let listed = &mut scratch.listed[..entries.next_multiple_of(len)];
-    listed[entries..].fill(0.0);
-    cast(listed, &mut lists.values);
-    scratch.places.resize(listed.len(), 0);
-    let mut count = 0;
-    let mut places = S::u32s::from_fn(simd, |lane| lane as u32);
-    for values in listed.chunks_exact(len) {
-        let is_wanted = load(simd, values, 0).simd_eq(WANTED);
-        places.compress(is_wanted).store_slice(&mut scratch.places[count..count + len]);
-        count += is_wanted.to_bitmask().count_ones() as usize;
-        places += len as u32;
-    }
-    scratch.places.truncate(count);
-    let mut row = 0;
-    scratch.wanted.clear();
-    scratch.wanted.extend(scratch.places.iter().map(|&place| {
-        while place as usize >= lists.ends[row] {
-            row += 1;
-        }
-        Pair { row: row as u32, component: lists.components[place as usize] }
-    }));
 }

@@ -16,7 +16,7 @@ use crate::base::pairs::Pair;
 use crate::kernel::parameters::Parameters;
 use crate::kernel::tuning::{self, SIEVE_BAND, SIEVE_HEAD};
 use crate::linalg::row;
-use crate::simd::bits::{lanes_in_use, list_lanes};
+use crate::simd::bits::{lanes_in_use, list_lanes, positions_in_use};
 use crate::simd::{
     Lanes, MOST_LANES, Real, STRIP, Vector, lanes, load, padded, splat, store, sum_each, vector_len,
 };
@@ -51,6 +51,7 @@ pub struct Sifted<'a, T> {
 pub struct Sifting<T> {
     /// For each component, the lanes that are still in the running.
     alive: Vec<u64>,
+    components: Vec<u32>,
     lanes: Vec<u8>,
     guesses: Vec<Pair>,
     scores: Vec<T>,
@@ -190,38 +191,24 @@ fn advance<T: Real, S: Simd>(
     }
     let mut survivors = 0;
     let mut squares = [splat(simd, T::zero()); MOST_LANES];
-    for (k, (bounds, &alive)) in table.iter_mut().zip(&scratch.alive).enumerate() {
+    for &k in positions_in_use(&scratch.alive, &mut scratch.components) {
+        let bounds = &mut table[k as usize];
         scratch.lanes.clear();
-        list_lanes(alive, &mut scratch.lanes, |lane| lane as u8);
+        list_lanes(scratch.alive[k as usize], &mut scratch.lanes, |lane| lane as u8);
         survivors += scratch.lanes.len();
-        let band = kernel.band(k, index);
+        let tiles = Tiles { band: kernel.band(k as usize, index), rows, width: kernel.width() };
         for chosen in scratch.lanes.chunks(len) {
             // Eight sums hide the latency of the multiply-adds.
             match padded::<T>(1) / len {
-                1 => square_tiles::<T, S, 8, 1>(
-                    simd,
-                    &band,
-                    rows,
-                    kernel.width(),
-                    chosen,
-                    &mut squares,
-                ),
-                2 => square_tiles::<T, S, 4, 2>(
-                    simd,
-                    &band,
-                    rows,
-                    kernel.width(),
-                    chosen,
-                    &mut squares,
-                ),
-                _ => square_tiles::<T, S, 2, 4>(
-                    simd,
-                    &band,
-                    rows,
-                    kernel.width(),
-                    chosen,
-                    &mut squares,
-                ),
+                1 => {
+                    // Four rows left over fill the eight by taking two columns at a time.
+                    let (eights, rest) =
+                        chosen.split_at(chosen.len().min((chosen.len() + 3) / 8 * 8));
+                    tiles.square::<S, 8, 1, 1>(simd, eights, &mut squares);
+                    tiles.square::<S, 4, 1, 2>(simd, rest, &mut squares[eights.len()..]);
+                }
+                2 => tiles.square::<S, 4, 2, 1>(simd, chosen, &mut squares),
+                _ => tiles.square::<S, 2, 4, 1>(simd, chosen, &mut squares),
             }
             let totals = sum_each::<T, S>(squares);
             for (&lane, &total) in chosen.iter().zip(totals.as_slice()) {
@@ -232,42 +219,53 @@ fn advance<T: Real, S: Simd>(
     survivors
 }
 
-/// Sets `squares[i]` to lanes that add up to ‖y‖² within the band, for the row `chosen[i]`.
-///
-/// It takes `R` rows at a time, and a band is `V` vectors high.
-#[inline(always)]
-fn square_tiles<T: Real, S: Simd, const R: usize, const V: usize>(
-    simd: S,
-    band: &Band<T>,
-    rows: &[T],
+/// One band of one factor, and the rows that it may be applied to.
+struct Tiles<'a, T> {
+    band: Band<'a, T>,
+    rows: &'a [T],
     width: usize,
-    chosen: &[u8],
-    squares: &mut [Vector<T, S>; MOST_LANES],
-) {
-    let height = padded::<T>(1);
-    let columns = band.columns.len() / height;
-    for (tile, squares) in chosen.chunks(R).zip(squares.as_chunks_mut::<R>().0) {
-        let mut x = [&rows[..columns]; R];
-        let mut y = [[splat(simd, T::zero()); V]; R];
-        for r in 0..R {
-            // A short tile repeats its last row.
-            x[r] = &rows[tile[r.min(tile.len() - 1)] as usize * width..][..columns];
-            for v in 0..V {
-                y[r][v] = load(simd, band.offsets, v);
-            }
-        }
-        for (j, weights) in (0..columns).zip(band.columns.chunks_exact(height)) {
-            for v in 0..V {
-                let w = load(simd, weights, v);
-                for r in 0..R {
-                    y[r][v] = w.mul_add(x[r][j], y[r][v]);
+}
+
+impl<T: Real> Tiles<'_, T> {
+    /// Sets `squares[i]` to lanes that add up to ‖y‖² within the band, for the row `chosen[i]`.
+    ///
+    /// It takes `R` rows and `C` columns at a time, and a band is `V` vectors high.
+    #[inline(always)]
+    fn square<S: Simd, const R: usize, const V: usize, const C: usize>(
+        &self,
+        simd: S,
+        chosen: &[u8],
+        squares: &mut [Vector<T, S>],
+    ) {
+        let height = padded::<T>(1);
+        let steps = self.band.columns.len() / (C * height);
+        for (tile, squares) in chosen.chunks(R).zip(squares.as_chunks_mut::<R>().0) {
+            let mut x = [&self.rows.as_chunks::<C>().0[..steps]; R];
+            let mut y = [[[splat(simd, T::zero()); C]; V]; R];
+            for r in 0..R {
+                // A short tile repeats its last row.
+                let row = &self.rows[tile[r.min(tile.len() - 1)] as usize * self.width..];
+                x[r] = &row.as_chunks().0[..steps];
+                for v in 0..V {
+                    y[r][v][0] = load(simd, self.band.offsets, v);
                 }
             }
-        }
-        for r in 0..R {
-            squares[r] = y[r][0] * y[r][0];
-            for v in 1..V {
-                squares[r] = y[r][v].mul_add(y[r][v], squares[r]);
+            for (step, weights) in (0..steps).zip(self.band.columns.chunks_exact(C * height)) {
+                for c in 0..C {
+                    for v in 0..V {
+                        let w = load(simd, weights, c * V + v);
+                        for r in 0..R {
+                            y[r][v][c] = w.mul_add(x[r][step][c], y[r][v][c]);
+                        }
+                    }
+                }
+            }
+            for r in 0..R {
+                squares[r] = splat(simd, T::zero());
+                for parts in y[r] {
+                    let whole = if C == 2 { parts[0] + parts[C - 1] } else { parts[0] };
+                    squares[r] = whole.mul_add(whole, squares[r]);
+                }
             }
         }
     }

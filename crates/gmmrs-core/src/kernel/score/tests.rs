@@ -26,7 +26,9 @@ fn check_route<T: Real>(model: &Gmm, rows: Rows, route: fn(Need) -> Route, toler
                 lanes.filter(|score| score.is_finite()).count()
             }
         };
-        let totals = summing.score(strip.clone()).unwrap().log_likelihoods();
+        let totals = summing.score(strip.clone()).unwrap().normalise().log_likelihoods;
+        let mut scoring = scorer(Need::log_likelihood::<T>());
+        let alone = scoring.score(strip.clone()).unwrap().log_likelihoods();
         let mut best = vec![0; strip.len()];
         scorer(Need::best(1)).score(strip.clone()).unwrap().best(&mut best);
         let mut ranked = vec![0; strip.len() * n];
@@ -38,6 +40,7 @@ fn check_route<T: Real>(model: &Gmm, rows: Rows, route: fn(Need) -> Route, toler
             let total =
                 sorted[0] + sorted.iter().map(|score| (score - sorted[0]).exp()).sum::<f64>().ln();
             assert!(close(totals[lane].wide(), total), "{} is not {total}", totals[lane]);
+            assert!(close(alone[lane].wide(), total), "{} is not {total}", alone[lane]);
             assert!(close(expected[[row, best[lane] as usize]], sorted[0]));
             for (&k, &score) in ranked[lane * n..][..n].iter().zip(&sorted) {
                 assert!(close(expected[[row, k as usize]], score));
@@ -87,6 +90,18 @@ fn the_sieve_drops_most_pairs_and_changes_no_result() {
 fn short_cuts_are_right_where_they_save_nothing() {
     check_both(&random_model(Layout::Diagonal, 50, 20, 0.2), 70, Route::Screen);
     check_both(&random_model(Layout::Full, 10, 40, 0.1), 70, Route::Sieve);
+}
+
+/// Each twin's estimate errs the same way, and together they outweigh the best component.
+#[test]
+fn the_errors_of_many_estimates_do_not_add_up() {
+    let base = random_model(Layout::Diagonal, 2, 30, 0.01);
+    let mut components = vec![base.component(0); 20_000];
+    components[0].weight *= 10f64.exp();
+    components[0].covariance[0] *= 1.01;
+    let model = Gmm::from_components(Structure::Diagonal, &components).unwrap();
+    let x = draw(&model, 5).mapv(|x| x as f32);
+    check_route::<f32>(&model, x.view().into(), Route::Screen, 3e-6);
 }
 
 /// The model with component 0 shrunk and then everything scaled.

@@ -8,8 +8,11 @@ use crate::base::stage::Stage;
 use crate::base::subset::Subset;
 use crate::kernel::scores::{Exponentials, Posteriors, spans};
 use crate::kernel::tuning;
-use crate::simd::bits::{list_lanes, positions_in_use};
-use crate::simd::{Buffer, Lanes, Real, STRIP, padded, room, room_for_lanes, vector_len, zeros};
+use crate::simd::bits::{list_lanes, positions_where};
+use crate::simd::{
+    Buffer, Lanes, MOST_LANES, Real, STRIP, cast, lanes, load, padded, room, room_for_lanes, store,
+    vector_len, zeros,
+};
 use crate::{Data, Layout, Rows, vectorised};
 
 /// When a component's share of a strip is summed whole, and not as a list of rows.
@@ -152,28 +155,33 @@ impl<'a, A: Real> Accumulator<'a, A> {
     ) {
         let rows = STRIP.min(self.block.len() - first_row);
         let Summing { crowded, surplus } = self.summing;
-        let is_transposed = vectorised!(_ => {
+        let is_transposed = vectorised!(simd => {
             let found: u32 = kept.iter().map(|bits| (bits.count_ones() + 1).saturating_sub(crowded)).sum();
             let is_transposed = found > surplus;
-            for &slot in positions_in_use(kept, &mut self.in_use) {
+            // Two lists, since a branch for each component could not be foreseen.
+            let least = if is_transposed { crowded } else { u32::MAX };
+            for &slot in positions_where(kept, |bits| bits.count_ones() >= least, &mut self.in_use) {
+                let values = &table[slot as usize];
+                let gammas = self.strips.queue(slot as usize, first_row / STRIP);
+                for v in 0..STRIP / lanes::<A, _>(simd) {
+                    let len = lanes::<A, _>(simd);
+                    let mut exponentials = [A::zero(); MOST_LANES];
+                    cast(&values[v * len..][..len], &mut exponentials[..len]);
+                    store(load(simd, &exponentials, 0) * load(simd, scales, v), gammas, v);
+                }
+                if rows < STRIP {
+                    gammas[rows..].fill(A::zero());
+                }
+            }
+            let is_listed = |bits: u64| (bits != 0) & (bits.count_ones() < least);
+            for &slot in positions_where(kept, is_listed, &mut self.in_use) {
                 let values = &table[slot as usize];
                 let bits = kept[slot as usize];
-                let gamma = |lane: usize| A::of(values[lane].wide()) * scales[lane];
-                if is_transposed && bits.count_ones() >= crowded {
-                    let mut gammas = [A::zero(); STRIP];
-                    for lane in 0..STRIP {
-                        gammas[lane] = gamma(lane);
-                    }
-                    let queued = self.strips.queue(slot as usize, first_row / STRIP);
-                    *queued = gammas;
-                    if rows < STRIP {
-                        queued[rows..].fill(A::zero());
-                    }
-                } else {
-                    let share = |lane| Share { row: (first_row + lane) as u32, gamma: gamma(lane) };
-                    list_lanes(bits, &mut self.waiting.entries, |lane| Entry { slot, share: share(lane) });
-                    self.waiting.counts[slot as usize] += bits.count_ones();
-                }
+                list_lanes(bits, &mut self.waiting.entries, |lane| {
+                    let gamma = A::of(values[lane].wide()) * scales[lane];
+                    Entry { slot, share: Share { row: (first_row + lane) as u32, gamma } }
+                });
+                self.waiting.counts[slot as usize] += bits.count_ones();
             }
             is_transposed
         });

@@ -6,8 +6,10 @@ use fearless_simd_macros::simd;
 use super::moments::Moments;
 use crate::base::pieces::cut;
 use crate::base::subset::Subset;
+use crate::linalg::add_scaled;
 use crate::simd::{
-    Buffer, Lanes, Real, STRIP, Vector, lanes, load, room_for_lanes, splat, with_constant, zeros,
+    Buffer, Lanes, MOST_LANES, Real, STRIP, Vector, cast, lanes, load, room_for_lanes, splat,
+    sum_each, with_constant, zeros,
 };
 use crate::{Layout, vectorised};
 
@@ -78,9 +80,11 @@ impl<A: Real> StripSums<A> {
         vectorised!(simd => for &slot in &self.slots {
             let mut total = splat(simd, A::zero());
             for (_, gammas) in self.strips_of(block, slot) {
-                for v in 0..STRIP / lanes::<A, _>(simd) {
-                    total += load(simd, gammas, v);
+                let mut own = load(simd, gammas, 0);
+                for v in 1..STRIP / lanes::<A, _>(simd) {
+                    own += load(simd, gammas, v);
                 }
+                total += own;
             }
             occupancy[slot] += total.reduce_sum().wide();
             *moments.component(block.components.get(slot)).occupancy += total.reduce_sum().wide();
@@ -134,6 +138,21 @@ fn centre<A: Real, S: Simd, const N: usize>(
     vectors
 }
 
+/// The sum of each vector, at a third of the cost of reducing them one by one.
+#[inline(always)]
+fn sum_eight<A: Real, S: Simd>(simd: S, vectors: [Vector<A, S>; 8]) -> [f64; 8] {
+    let len = lanes::<A, S>(simd).min(8);
+    let mut totals = [0.0; 8];
+    for part in 0..8 / len {
+        let mut square = [splat(simd, A::zero()); MOST_LANES];
+        for i in 0..len {
+            square[i] = vectors[part * len + i];
+        }
+        cast(&sum_each::<A, S>(square).as_slice()[..len], &mut totals[part * len..][..len]);
+    }
+    totals
+}
+
 /// Adds the moments of the `N` columns from `start` on.
 #[simd]
 fn add_columns<A: Real, S: Simd, const N: usize, const FULL: bool>(
@@ -166,6 +185,17 @@ fn add_columns<A: Real, S: Simd, const N: usize, const FULL: bool>(
             }
         }
         let sums = moments.component(k);
+        if !FULL && N == COLUMNS {
+            let mut vectors = [zero; 2 * COLUMNS];
+            for i in 0..N {
+                vectors[i] = firsts[i];
+                vectors[COLUMNS + i] = seconds[i][i];
+            }
+            let totals = sum_eight::<A, S>(simd, vectors);
+            add_scaled(&mut sums.first[start..][..COLUMNS], 1.0, &totals[..COLUMNS]);
+            add_scaled(&mut sums.second[start..][..COLUMNS], 1.0, &totals[COLUMNS..]);
+            continue;
+        }
         for i in 0..N {
             sums.first[start + i] += firsts[i].reduce_sum().wide();
             let row_start = if FULL { (start + i) * block.d } else { 0 };
