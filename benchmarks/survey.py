@@ -1,8 +1,9 @@
 """Times every operation beside the fastest peer that does the same job, and prints one table.
 
-    python benchmarks/survey.py [PATTERN] [--chart FILE]
+    python benchmarks/survey.py [PATTERN | --brief] [--chart FILE]
 
-The contenders take turns, and each keeps its best round. PATTERN picks rows by regular expression.
+The contenders take turns, and each keeps its best round. PATTERN picks rows by regular expression,
+and --brief the dozen that docs/performance.md shows. Rows under 2× are listed again at the end.
 """
 
 import argparse
@@ -10,15 +11,29 @@ import re
 import time
 import warnings
 from itertools import chain
+from typing import NamedTuple
 
 import command_cases
 import library_cases
-from threadpoolctl import threadpool_info, threadpool_limits
-from workloads import Case, Contenders
+from threadpoolctl import threadpool_limits
+from workloads import Case, Contenders, heading, shown
 
-import gmmrs
-
-ROUNDS, ROUND_SECONDS, MOST_SECONDS = 5, 0.04, 3.0
+ROUNDS = 5
+ROUND_SECONDS = 0.04
+MOST_SECONDS = 3.0
+# The ratio under which a row counts as a weak one.
+FLOOR = 2.0
+BRIEF = [
+    "(log_likelihood|accumulate) 120,000×39 K=(512 diag|32 full)",
+    "accumulate 60,000×39 K=512 diag f64",
+    "accumulate 3,000,001×2 ",
+    "accumulate 150×4 ",
+    "log_likelihood 1×60 ",
+    "predict 50,000×39 ",
+    "score_samples 1,000,003×5 ",
+    "command score 2,000,000×39 ",
+    "gmm-global-acc-stats",
+]
 
 
 def all_cases() -> list[Case]:
@@ -27,36 +42,58 @@ def all_cases() -> list[Case]:
 
 def race(contenders: Contenders) -> dict[str, float]:
     """The best seconds a call. A contender that has used its time sits out the later rounds."""
-    best, used = dict.fromkeys(contenders, float("inf")), dict.fromkeys(contenders, 0.0)
+    best = dict.fromkeys(contenders, float("inf"))
+    used = dict.fromkeys(contenders, 0.0)
     for _ in range(ROUNDS):
         for name in [name for name in contenders if used[name] < MOST_SECONDS]:
             # The threads of BLAS and XLA go on spinning for a while after a call.
             time.sleep(0.02)
-            start, calls = time.perf_counter(), 0
+            start = time.perf_counter()
+            calls = 0
             while (elapsed := time.perf_counter() - start) < ROUND_SECONDS:
                 contenders[name]()
                 calls += 1
-            best[name], used[name] = min(best[name], elapsed / calls), used[name] + elapsed
+            best[name] = min(best[name], elapsed / calls)
+            used[name] += elapsed
     return best
 
 
-def shown(seconds: float) -> str:
-    unit, scale = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
-    return f"{seconds * scale:.3g} {unit}"
+class Result(NamedTuple):
+    case: Case
+    seconds: float
+    peer: str
+    peer_seconds: float
+
+    @property
+    def ratio(self) -> float:
+        return self.peer_seconds / self.seconds
+
+    def __str__(self) -> str:
+        peer = f"{self.peer} {shown(self.peer_seconds)}"
+        cells = [*self.case[:3], shown(self.seconds), peer, f"{self.ratio:.1f}×"]
+        return f"| {' | '.join(cells)} |"
 
 
-def draw(ratios: list[tuple[str, float]], path: str) -> None:
+def measure(case: Case) -> Result:
+    with threadpool_limits(1):
+        times = race(case.contenders())
+    ours = times.pop("gmmrs")
+    peer = min(times, key=times.__getitem__)
+    return Result(case, ours, peer, times[peer])
+
+
+def draw(results: list[Result], path: str) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure((7, 3), layout="constrained")
     ax = figure.subplots()
-    ax.scatter(
-        [ratio for _, ratio in ratios], [peer for peer, _ in ratios], alpha=0.5, linewidths=0
-    )
+    ratios = [result.ratio for result in results]
+    ax.scatter(ratios, [result.peer for result in results], alpha=0.5, linewidths=0)
     ax.axvline(1, color="black", linewidth=0.8)
-    ax.axvline(2, color="grey", linewidth=0.8, linestyle="--")
+    ax.axvline(FLOOR, color="grey", linewidth=0.8, linestyle="--")
     ax.set(xscale="log", xlabel="times as fast as the fastest peer; one dot for each row")
-    ax.set_xticks(ticks := [1, 2, 4, 10, 30, 100], [f"{tick}×" for tick in ticks])
+    ticks = [1, 2, 4, 10, 30, 100]
+    ax.set_xticks(ticks, [f"{tick}×" for tick in ticks])
     ax.margins(y=0.12)
     figure.savefig(path, dpi=110)
 
@@ -64,31 +101,24 @@ def draw(ratios: list[tuple[str, float]], path: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="")
+    parser.add_argument("--brief", action="store_true")
     parser.add_argument("--chart", metavar="FILE")
-    settings, ratios = parser.parse_args(), []
+    settings = parser.parse_args()
+    pattern = "|".join(BRIEF) if settings.brief else settings.pattern
     warnings.simplefilter("ignore")
-    kernels = ", ".join(
-        {pool["architecture"] for pool in threadpool_info() if "architecture" in pool}
-    )
-    print(
-        f"{gmmrs.get_num_threads()} threads; gmmrs on {gmmrs.simd_level()}, OpenBLAS on {kernels}\n"
-    )
-    print("| Interface | Job | Shape | gmmrs | Fastest peer | Ratio |\n|---|---|---|--:|--:|--:|")
+    header = "| Interface | Job | Shape | gmmrs | Fastest peer | Ratio |\n|---|---|---|--:|--:|--:|"
+    print(heading(), header, sep="\n")
+    results = []
     for case in all_cases():
-        if re.search(settings.pattern, str(case)):
-            with threadpool_limits(1):
-                times = race(case.contenders())
-            ours, peer = times.pop("gmmrs"), min(times, key=times.__getitem__)
-            ratios.append((peer, times[peer] / ours))
-            cells = [
-                *case[:3],
-                shown(ours),
-                f"{peer} {shown(times[peer])}",
-                f"{ratios[-1][1]:.1f}×",
-            ]
-            print("|", " | ".join(cells), "|", flush=True)
+        if re.search(pattern, str(case)):
+            results.append(measure(case))
+            print(results[-1], flush=True)
+    weak = [result for result in results if result.ratio < FLOOR]
+    if weak:
+        weak.sort(key=lambda result: result.ratio)
+        print(f"\nUnder {FLOOR:g}×:\n", header, *weak, sep="\n")
     if settings.chart:
-        draw(ratios, settings.chart)
+        draw(results, settings.chart)
 
 
 if __name__ == "__main__":

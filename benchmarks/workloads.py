@@ -6,6 +6,7 @@ from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_info
 
 import gmmrs
 
@@ -83,3 +84,17 @@ def speech() -> dict[str, Any]:
 def speech_shape(rows: int, k: int, covariance: str = "diag", dtype: str = "float32") -> Shape:
     """Real speech if it is there, and otherwise generated rows of its width."""
     return Shape(rows, 39, k, covariance, dtype, "speech" if has_speech() else "mixed")
+
+
+def shown(seconds: float) -> str:
+    for unit, size in [("s", 1.0), ("ms", 1e-3)]:
+        if seconds >= size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds / 1e-6:.3g} µs"
+
+
+def heading() -> str:
+    """What a table of times depends on, besides the CPU."""
+    kernels = {pool["architecture"] for pool in threadpool_info() if "architecture" in pool}
+    threads = gmmrs.get_num_threads()
+    return f"{threads} threads; gmmrs on {gmmrs.simd_level()}, OpenBLAS on {', '.join(kernels)}\n"
