@@ -132,3 +132,15 @@ def test_a_large_model_of_more_rows_than_a_sample(grid, streamed, tmp_path, monk
 def test_progress_shows_before_the_first_exact_pass(grid, capsys):
     Trainer(256, progress=True, callback=lambda _: print("exact", file=sys.stderr)).fit(grid[1])
     assert "log-likelihood=" in capsys.readouterr().err.split("exact")[0]
+
+
+@pytest.mark.parametrize("covariance", ["diag", "full"])
+@pytest.mark.parametrize(("k", "d"), [(60, 1), (60, 3), (100, 2), (300, 2), (300, 6)])
+def test_many_components_in_few_columns(covariance, k, d):
+    means = R(k).normal(0, 5, (k, d))
+    truth = DiagGmm(np.full(k, 1 / k), means, np.ones((k, d)))
+    unseen = truth.sample(20_000, 1)
+    gmm = Trainer(k, covariance).fit(truth.sample(100_000, 0))
+    # Sampling error alone costs half a nat for each parameter.
+    allowed = 0.01 + gmm.n_parameters / 100_000
+    assert gmm.mean_log_likelihood(unseen) > truth.mean_log_likelihood(unseen) - allowed

@@ -66,13 +66,14 @@ impl Starter<'_> {
         while size > SEED_SIZE && self.pass_cost(size) > SEED_PASS {
             size = size.div_ceil(2);
         }
-        self.use_rows_for(size);
+        self.use_rows(self.batch_size(size));
         let mut draft = self.explore(size, Effort { starts: 2, patience: 0 })?;
 
         let largest = self.largest_size(k);
         while size < largest {
             size = next_size(size, largest);
-            self.use_rows_for(size);
+            // Where passes are cheap, a smaller model has had more rows than this one needs.
+            self.use_rows(self.batch_size(size).max(self.sampled_rows()));
             draft = self.split_to(draft, size)?;
             draft = self.improve(draft, GROWING_ITERATIONS)?;
         }
@@ -102,12 +103,12 @@ impl Starter<'_> {
     pub(super) fn pass_cost(&self, k: usize) -> usize {
         let layout = self.structure.layout();
         let d = self.n_features();
-        let rows = batch_size(layout, k, d).min(self.survey.size());
+        let rows = self.batch_size(k).min(self.survey.size());
         rows * k * (8 + d + layout.size(d) / 2)
     }
 
-    fn use_rows_for(&mut self, k: usize) {
-        self.use_rows(batch_size(self.structure.layout(), k, self.n_features()));
+    fn batch_size(&self, k: usize) -> usize {
+        batch_size(self.structure.layout(), k, self.n_features())
     }
 
     fn largest_size(&self, k: usize) -> usize {

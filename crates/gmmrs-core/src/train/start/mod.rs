@@ -101,13 +101,18 @@ impl<'a> Starter<'a> {
         self.batch.rows
     }
 
+    /// How many of them are the survey's first rows, and not strays.
+    fn sampled_rows(&self) -> usize {
+        self.data().rows.count() - self.batch.strays
+    }
+
     fn n_features(&self) -> usize {
         self.survey.scales.n_features()
     }
 
     /// Takes the first `size` rows of the survey as the rows at work.
     fn use_rows(&mut self, size: usize) {
-        if size.min(self.survey.size()) != self.data().rows.count() - self.batch.strays {
+        if size.min(self.survey.size()) != self.sampled_rows() {
             self.use_batch(self.survey.batch(size));
         }
     }

@@ -38,7 +38,7 @@ impl Starter<'_> {
             source.in_memory().map_or(self.survey.allows_holes(), |all| all.has_holes());
         let is_listed = !has_holes && is_listed(draft.model.layout(), draft.model.n_components());
         let all = self.survey.census.effective_rows();
-        let mut rows = self.data().rows.count() - self.batch.strays;
+        let mut rows = self.sampled_rows();
         while rows < self.survey.size() && (is_listed || DENSE_SAVING * rows as f64 <= all) {
             rows = self.survey.size().min(2 * rows);
             self.use_rows(rows);
