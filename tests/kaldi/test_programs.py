@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -195,6 +196,12 @@ def test_full_posteriors_and_their_statistics(kaldi, inputs):
         "gmm-global-acc-stats diag.ubm scp:feats.scp feats.ark",
         "gmm-global-acc-stats diag.ubm ark:- feats.ark",
         "gmm-global-acc-stats diag.ubm ark:feats.ark diag.ubm",
+        "gmm-global-acc-stats diag.ubm 'ark:cat <feats.ark |' feats.ark",
+        "gmm-global-acc-stats 'cat diag.ubm|' ark:feats.ark diag.ubm",
+        "gmm-global-acc-stats diag.ubm scp:- feats.ark",
+        "gmm-compute-likes mono.mdl scp:piped.scp ark:feats.ark",
+        "gmm-compute-likes mono.mdl 'scp:head -n 2 feats.scp |' ark:feats.ark",
+        "gmm-compute-likes mono.mdl 'ark:copy-feats scp,p:piped.scp ark:- |' ark:feats.ark",
         "gmm-global-acc-stats --weights=ark:weights.ark diag.ubm ark:feats.ark weights.ark",
         "gmm-gselect diag.ubm scp:feats.scp ark,scp:out,feats.scp",
         "gmm-gselect --write-likes=ark,f:feats.ark diag.ubm scp:feats.scp ark:out",
@@ -202,9 +209,10 @@ def test_full_posteriors_and_their_statistics(kaldi, inputs):
     ],
 )
 def test_an_output_never_replaces_an_input(kaldi, inputs, command):
+    (inputs / "piped.scp").write_text("u1 tail -c +4 feats.ark |\nu2 grep u2 piped.scp |\n")
     before = {path: path.read_bytes() for path in inputs.glob("*.*")}
     with (inputs / "feats.ark").open("rb") as features:
-        assert "would overwrite" in kaldi(*command.split(), status=255, stdin=features)
+        assert "would overwrite" in kaldi(*shlex.split(command), status=255, stdin=features)
     assert {path: path.read_bytes() for path in before} == before
 
 

@@ -2,8 +2,6 @@
 
 import functools
 import itertools
-import os
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -18,8 +16,6 @@ if TYPE_CHECKING:
 
 Kind = TypeVar("Kind")
 
-# A key, and then a matrix in binary or as text.
-_KALDI_ARCHIVE = re.compile(rb"[^\s<\0][^\s\0]* (\0B[FDC]M| *\[\s)")
 # Odd, and far from any seed that people type, so that no two batches of any runs share a seed.
 _SEED_STEP = 0x1E3779B97F4A7C15
 
@@ -27,7 +23,9 @@ _SEED_STEP = 0x1E3779B97F4A7C15
 def load_as(kind: type[Kind], path: str, wanted: str | None = None) -> Kind:
     model = gmmrs.load(path)
     if not isinstance(model, kind):
-        raise ValueError(f"{path} holds a {type(model).__name__}, not a {wanted or kind.__name__}")
+        found = type(model).__name__
+        article = "an" if found[0] in "AEIOU" else "a"
+        raise ValueError(f"{path} holds {article} {found}, not a {wanted or kind.__name__}")
     return model
 
 
@@ -49,14 +47,12 @@ def batch_seeds(seed: int | None) -> Iterator[int]:
 def check_output(output: str, inputs: Iterable[str | None]) -> None:
     """Refuses, before any work is done, an output that cannot be written or is also an input."""
     from ..data.files import files_of
+    from ..formats.kaldi.inputs import check_not_features
 
     check_writable(output)
     check_not_input(output, (file for name in inputs if name for file in files_of(name)))
     # Which archives a command or a piped scp file reads is not known yet, and we write none.
-    if os.path.isfile(output) and os.access(output, os.R_OK):
-        with open(output, "rb") as file:
-            if _KALDI_ARCHIVE.match(file.read(1024)):
-                raise ValueError(f"the output would overwrite the Kaldi archive {output}")
+    check_not_features(output)
 
 
 def column_list(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:

@@ -54,9 +54,9 @@ def files_of(name: str) -> Iterator[str | int]:
         return
     for part in _parts_of(name):
         if specifier := _kaldi_specifier(part):
-            from ..formats.kaldi import archives
+            from ..formats.kaldi import inputs
 
-            yield from (0 if file == "-" else file for file in archives.files_of(specifier))
+            yield from (0 if file == "-" else file for file in inputs.files_of(specifier))
         elif member := _npz_member(part):
             yield member[1]
         else:

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 
 from ..._base.atomic import check_not_input
 from ...formats.kaldi import specifiers
-from ...formats.kaldi.archives import files_of
-from ...formats.kaldi.streams import file_of, is_file
+from ...formats.kaldi.inputs import check_not_features, files_of, is_unseen_script
+from ...formats.kaldi.streams import is_file
 from .options import Role
 
 # Recipes update these in place, which is safe since each is read whole first.
 _REPLACEABLE = ("model", "mdl", "acc")
+# An earlier run may have left an archive of matrices under the name of this output.
+_MATRICES = ("likes",)
 
 
 def spare_inputs(roles: list[Role]) -> None:
@@ -20,6 +22,8 @@ def spare_inputs(roles: list[Role]) -> None:
         spared = [role.name for role in inputs if role.holds != replaceable]
         for name in _files_written(output.name):
             check_not_input(name, _files_read(spared))
+            if output.holds not in _MATRICES and any(map(is_unseen_script, spared)):
+                check_not_features(name)
 
 
 def _files_written(name: str) -> list[str]:
@@ -31,5 +35,4 @@ def _files_written(name: str) -> list[str]:
 
 def _files_read(names: list[str]) -> Iterator[str | int]:
     for name in names:
-        files = files_of(name) if specifiers.is_specifier(name) else filter(None, [file_of(name)])
-        yield from (sys.stdin.fileno() if file == "-" else file for file in files)
+        yield from (sys.stdin.fileno() if file == "-" else file for file in files_of(name))

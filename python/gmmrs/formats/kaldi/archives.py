@@ -6,7 +6,6 @@ the specifier has the option `p`.
 """
 
 import codecs
-import os
 import warnings
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
@@ -18,7 +17,7 @@ from .matrices import Matrices, by_width
 from .reader import FormatError, Reader, as_bytes, as_text
 from .scripts import Fetcher, Line, read_script
 from .specifiers import Specifier
-from .streams import CommandError, file_of, open_input
+from .streams import CommandError, open_input
 from .values import MATRIX, Kind, Value
 
 
@@ -71,18 +70,6 @@ def read_table(
             except FormatError as error:
                 raise FormatError(f"{error} (in entry {key[:30]!a})") from None
             yield key, value
-
-
-def files_of(specifier: str) -> Iterator[str]:
-    """The files that a table is read from, with "-" for standard input. No command is run."""
-    table = specifiers.for_reading(specifier)
-    if (own := file_of(table.name)) is None:
-        return
-    yield own
-    # Reading a pipe would use it up.
-    if "scp" in table.options and own != "-" and os.path.isfile(own):
-        lines = {line.archive or line.place: line for line in _lines(table, False)}
-        yield from {file for line in lines.values() if (file := line.file)}
 
 
 @contextmanager
