@@ -19,7 +19,7 @@ from .training.sources import open_source
 require("matplotlib", "plot")
 
 from matplotlib import colormaps  # noqa: E402
-from matplotlib.patches import Ellipse  # noqa: E402
+from matplotlib.patches import Ellipse, Patch  # noqa: E402
 from matplotlib.ticker import MaxNLocator  # noqa: E402
 
 if TYPE_CHECKING:
@@ -32,6 +32,12 @@ _HISTOGRAM_ROWS = 200_000
 # The share at each end of an axis that may fall outside it, so that an outlier cannot flatten it.
 _TAIL = 0.001
 _MOST_LABELS = 10
+_LEGEND_BESIDE: dict[str, Any] = {
+    "loc": "upper left",
+    "bbox_to_anchor": (1, 1),
+    "frameon": False,
+    "fontsize": "small",
+}
 # More panels a side than this are too small to read, and slow to draw.
 _USUAL_PAIRS = 5
 _MOST_PAIRS = 12
@@ -110,6 +116,8 @@ def ellipses(
     _draw_ellipses(ax, gmm, plane, points, n_std, ink=8000)
     ax.set_xlabel(plane.labels[0], parse_math=False)
     ax.set_ylabel(plane.labels[1], parse_math=False)
+    if 1 < gmm.n_components <= _MOST_LABELS:
+        ax.legend(handles=_swatches(gmm), **_LEGEND_BESIDE)
     return ax
 
 
@@ -151,6 +159,9 @@ def pairs(
         grid[i, j].set_ylim(grid[i, i].get_xlim())
         # The first panel shows a density, so the first row has its scale at the other end.
         grid[i, j].tick_params(labelleft=j == 0, labelright=i == 0 and j == count - 1)
+    if 1 < gmm.n_components <= _MOST_LABELS:
+        above = "outside upper center" if figure.get_constrained_layout() else "upper center"
+        figure.legend(handles=_swatches(gmm), loc=above, ncols=5, frameon=False, fontsize="small")
     return figure
 
 
@@ -179,7 +190,7 @@ def training(gmm: Gmm, *, ax: Axes | None = None) -> Axes:
 
 
 def bic(gmm: Gmm, *, ax: Axes | None = None) -> Axes:
-    """The criterion of each size that the fit tried: a curve a structure, and the lowest marked.
+    """The criterion of each size that the fit tried: a curve a structure, and the choice marked.
 
     It is the ICL if the fit chose by that. Curves far above the lowest may leave the picture.
     """
@@ -199,9 +210,11 @@ def bic(gmm: Gmm, *, ax: Axes | None = None) -> Axes:
         ax.plot(
             sizes, [curve[size] for size in sizes], markersize=4, **_curve_style(name, len(curves))
         )
-    value, size, name = min((v, k, name) for name, c in curves.items() for k, v in c.items())
-    ring: dict[str, Any] = {"markersize": 12, "fillstyle": "none", "color": "black"}
-    ax.plot(size, value, "o", label=f"lowest: {name}, {size}", **ring)
+    value = min(min(curve.values()) for curve in curves.values())
+    size = gmm.n_components
+    if (chosen := curves.get(gmm.covariance, {}).get(size)) is not None:
+        ring: dict[str, Any] = {"markersize": 12, "fillstyle": "none", "color": "black"}
+        ax.plot(size, chosen, "o", label=f"chosen: {gmm.covariance}, {size}", **ring)
     if len(curves) > 2:
         # Spheres on columns of unlike units are often so poor that they would flatten the rest.
         typical = np.median([max(curve.values()) for curve in curves.values()])
@@ -212,7 +225,7 @@ def bic(gmm: Gmm, *, ax: Axes | None = None) -> Axes:
                 if np.min(line.get_ydata()) > top:
                     line.set_label(f"{line.get_label()}, far above")
     _label_curves(ax, "components", f"{history.criterion.upper()} (lower is better)")
-    ax.legend(frameon=False, fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
+    ax.legend(**_LEGEND_BESIDE)
     return ax
 
 
@@ -304,6 +317,10 @@ def _axes(ax: Axes | None) -> Axes:
 
 def _colours(components: Any) -> Any:
     return colormaps["tab10"](components % 10)
+
+
+def _swatches(gmm: Gmm) -> list[Patch]:
+    return [Patch(color=_colours(k), label=f"component {k}") for k in range(gmm.n_components)]
 
 
 def _name(gmm: Gmm, position: int) -> str:

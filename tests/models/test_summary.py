@@ -2,7 +2,7 @@ import pickle
 
 import numpy as np
 
-from gmmrs import DiagGmm, History, Repairs, Trainer
+from gmmrs import Candidate, DiagGmm, History, Repairs, Trainer
 
 NAMES = ["<script>alert(1)</script>", "bell\a"]
 GMM = DiagGmm([0.25, 0.75], [[1, 2], [3, 4]], [[1, 4], [9, 16]], feature_names=NAMES)
@@ -32,3 +32,9 @@ def test_a_choice_shows_its_best_candidates():
     heading, best, *_ = gmm.summary().split("\n\n")[1].splitlines()
     assert heading.split() == ["best", "of", "6", "components", "ICL"]
     assert best.split() == ["EII", "2", f"{gmm.icl(x):.1f}"]
+    assert "lost" not in gmm.summary()
+
+
+def test_a_winner_that_is_not_the_lowest_is_explained():
+    history = History(candidates=[Candidate("diag", 2, 10.0), Candidate("diag", 3, 5.0)])
+    assert "The lowest candidate lost" in GMM.with_history(history).summary()

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import html
 from collections.abc import Callable, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
-from .history import History
+from .history import Candidate, History
 from .mixture import Mixture
 
 # What fits on one screen.
@@ -16,6 +17,10 @@ _MOST_COMPONENTS = 32
 _MOST_COLUMNS = 4
 _MOST_ITEMS = 12
 _MOST_CANDIDATES = 3
+_LEAST_SHRUNK = 0.01
+
+_IS_PARTIAL = "Only the heaviest components and the first columns are shown; see `info --json`."
+_LOWEST_LOST = "The lowest candidate lost: it owes its lead to tied values or an empty component."
 
 Table = Sequence[Sequence[str]]
 
@@ -47,15 +52,15 @@ def summarise(gmm: Mixture, variances: Any) -> Summary:
     facts = {"kind": type(gmm).__name__, **mixture_facts(gmm)}
     history = gmm.history or History()
     tables = [_components(gmm, variances)]
+    notes = []
+    if gmm.n_components > _MOST_COMPONENTS or gmm.n_features > _MOST_COLUMNS:
+        notes.append(_IS_PARTIAL)
     if len(history.candidates) > 1:
-        tables.insert(0, _best_candidates(history))
-    is_partial = gmm.n_components > _MOST_COMPONENTS or gmm.n_features > _MOST_COLUMNS
-    note = (
-        "These are the heaviest components and the first columns; `info --json` gives them all."
-        if is_partial
-        else ""
-    )
-    return Summary.of(facts | _repairs(history), tables, note)
+        ranked = sorted(history.candidates, key=attrgetter(history.criterion))
+        tables.insert(0, _best_candidates(ranked, history.criterion))
+        if (ranked[0].covariance, ranked[0].n_components) != (gmm.covariance, gmm.n_components):
+            notes.append(_LOWEST_LOST)
+    return Summary.of(facts | _repairs(history), tables, "\n".join(notes))
 
 
 def mixture_facts(gmm: Mixture) -> dict[str, Any]:
@@ -83,7 +88,7 @@ def _repairs(history: History) -> dict[str, Any]:
         "starved": tuple(repairs.starved),
         "removed": tuple(repairs.removed),
         "floored": tuple(f"{k} ({n} direction{'s' * (n > 1)})" for k, n in repairs.floored.items()),
-        "shrunk": tuple(f"{k} ({share:.0%})" for k, share in repairs.shrunk.items()),
+        "shrunk": tuple(f"{k} ({s:.0%})" for k, s in repairs.shrunk.items() if s >= _LEAST_SHRUNK),
     }
     facts: dict[str, Any] = {f"{name} components": line for name, line in lines.items() if line}
     if repairs.reseeded:
@@ -91,9 +96,7 @@ def _repairs(history: History) -> dict[str, Any]:
     return facts | {f"doubt {n}": doubt for n, doubt in enumerate(history.doubts, 1)}
 
 
-def _best_candidates(history: History) -> Table:
-    criterion = history.criterion
-    ranked = sorted(history.candidates, key=lambda candidate: getattr(candidate, criterion))
+def _best_candidates(ranked: Sequence[Candidate], criterion: str) -> Table:
     rows = [[f"best of {len(ranked)}", "components", criterion.upper()]]
     for each in ranked[:_MOST_CANDIDATES]:
         rows.append(
