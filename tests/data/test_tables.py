@@ -112,6 +112,7 @@ def test_nothing_is_dropped_silently(content, cause, read):
         ("0\n100.5\n", "header", {True: [[100.5]], False: [[0], [100.5]]}),
         ("2020,2021\n5,7e6\n", "header", {True: [[5, 7e6]], False: [[2020, 2021], [5, 7e6]]}),
         ("400.5,410.5\n" + "0.1,0.2\n" * 6, "header", {True: [[0.1, 0.2]] * 6}),
+        ("2020\n" + "0.1\n0.2\n" * 3, "header", {True: [[0.1], [0.2]] * 3}),
         ("1O,3\n2.5,1\n", "header", {True: [[2.5, 1]]}),
         (
             "a;b\n1;950\n2;1.200\n",
@@ -247,7 +248,36 @@ def test_a_row_of_totals_is_pointed_out(read):
         assert len(read("id,x\n" + "a,1.5\n" * 6 + "Total,9\n", columns="x")) == 7
 
 
+@pytest.mark.parametrize("rows", ["1.5,2\n" * 6, "1.5,\n" * 6 + ",2\n" * 6])
+def test_totals_of_several_columns_are_refused(rows, read):
+    with pytest.raises(ValueError, match="row of totals"):
+        read(f"x,y\n{rows}9,12\n", missing=True)
+    assert read(f"x,y\n{rows}9,13\n", missing=True)[-1] == [9, 13]
+
+
+def test_row_numbers_are_pointed_out_unless_they_are_asked_for(read, recwarn):
+    content = "x,No.\n" + "".join(f"{i % 7}.5,{101 + i}\n" for i in range(30))
+    read(content, columns=["x", "No."])
+    assert not recwarn
+    with pytest.warns(UserWarning, match="'No.' counts up by 1.*--exclude"):
+        read(content)
+
+
+def test_every_column_of_text_is_named_at_once(read):
+    with pytest.raises(ValueError, match=r"'id' holds the text 'a' .* are 'sex', 'town'\)"):
+        read("id,x,sex,y,town\na,1,,NA,Rome\nb,2,f,3,Oslo\n")
+
+
+def test_a_name_to_leave_out_finds_the_header(read):
+    assert read("country,2020,2021\nPeru,1.5,2\n", exclude="country") == [[1.5, 2]]
+
+
+def test_a_header_that_starts_like_a_comment_costs_no_row(read):
+    assert read("#id,dose\nann,0\nbob,3\n", columns=[1], header=True) == [[0], [3]]
+
+
 def test_holes(read):
+    np.testing.assert_equal(read(",\n1.5,2\n", missing=True), [[np.nan] * 2, [1.5, 2]])
     content = 'x,y\n1,\nNA,"2.5"\n,\n\nnan,#N/A\n'
     expected = [[1, np.nan], [np.nan, 2.5], [np.nan] * 2, [np.nan] * 2]
     np.testing.assert_equal(read(content, missing=True), expected)

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from gmmrs.formats.lexicon import read_lexicon, words_of
-from gmmrs.formats.lists import read_segments, read_texts
+from gmmrs.formats.lists import read_segments, read_texts, read_utt2spk
 
 CLEAN = {"zero": [("Z", "IH", "R", "OW"), ("Z", "IY", "R", "OW")], "don't": [("D", "OW", "N", "T")]}
 
@@ -15,7 +15,7 @@ CLEAN = {"zero": [("Z", "IH", "R", "OW"), ("Z", "IY", "R", "OW")], "don't": [("D
         ";;; CMUdict\nZERO  Z IH R OW\nZERO(1)  Z IY R OW\nDON'T  D OW N T",
         "# a title\nzero Z IH R OW\nzero(2) Z IY R OW # rare\ndon't D OW N T\n",
         "\ufeffZero\tZ IH R OW\t\r\n\t\t\r\n zero \tZ\tIY\tR\tOW\r\nDon’t\tD OW N T\r\n",
-        "zero,Z IH R OW,\nzero,Z,IY,R,OW\n,,\ndon't, D OW N T\n",
+        "Word,Pronunciation\nzero,Z IH R OW,\nzero,Z,IY,R,OW\n,,\ndon't, D OW N T\n",
         '"zero";"Z IH R OW"\n"zero";"Z IY R OW"\n"don\'t";"D OW N T"\n',
         '"zero"\t"Z IH R OW"\n"zero"\t"Z IY R OW"\n"don\'t"\t"D OW N T"\n',
         "zero 1 Z IH R OW\nzero 0.25 Z IY R OW\ndon't 1.0 D OW N T\n",
@@ -90,3 +90,8 @@ def test_damaged_files_are_read_or_refused(read, tmp_path):
         else:
             assert table
             assert all(table)
+
+
+def test_a_list_with_its_fields_in_quotes(tmp_path):
+    (tmp_path / "utt2spk").write_text('"u1"\t"ann"\nu2 o"neil\n')
+    assert read_utt2spk(tmp_path / "utt2spk") == {"u1": "ann", "u2": 'o"neil'}

@@ -16,6 +16,8 @@ from .output import check_keep, keep_option, opened, output_options, write_by_ro
 @click.argument("data")
 @click.option("--draw", is_flag=True, help="Draw each value at random, for multiple imputation.")
 @click.option("--seed", type=int, help="[default: different draws each time]")
+# It goes without saying here, but people repeat the options that they trained with.
+@click.option("--missing", is_flag=True, hidden=True, expose_value=False)
 @keep_option
 @output_options
 @data_options

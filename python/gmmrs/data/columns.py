@@ -104,9 +104,9 @@ class Choice(NamedTuple):
     @property
     def known_names(self) -> Sequence[str]:
         """Names that a table's header must hold."""
-        if self.columns is None:
-            return self.names or ()
-        return [name for name in self.columns if isinstance(name, str) and not _RANGE.match(name)]
+        asked = [*(self.columns or ()), *self.exclude, *self.keep]
+        named = [name for name in asked if isinstance(name, str) and not _RANGE.fullmatch(name)]
+        return [*named, *(self.names or ())] if self.columns is None else named
 
     def positions(self, heading: Heading) -> list[int]:
         """Where the wanted columns are."""
@@ -163,8 +163,11 @@ def infinity_in(label: Any, cell: Any) -> str:
     return f", column {label!r} is {str(cell)[:40]}, which is not finite; correct or remove the row"
 
 
-def text_in(label: Any, cell: Any) -> str:
-    return f", column {label!r} holds the text {str(cell)[:40]!r}; make it a number, or {LEAVE_OUT}"
+def text_in(label: Any, cell: Any, others: Sequence[Column] = ()) -> str:
+    fault = f", column {label!r} holds the text {str(cell)[:40]!r}"
+    if others:
+        fault += f" (the other columns of text are {listed(list(map(str, others)))})"
+    return f"{fault}; make it a number, or {LEAVE_OUT}"
 
 
 def is_garbled(name: str) -> bool:

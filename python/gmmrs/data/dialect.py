@@ -102,10 +102,12 @@ class _Cut:
     def dialect(self) -> Dialect:
         top = self.lines[self.first][: self.width]
         judged = self._judged(top)
-        has_words = any(map(_is_word, judged))
+        has_words = any(map(is_word, judged))
         is_header = self.options.header
         names = None if has_words or self.is_named or is_header is False else self._names_above()
-        if names and not (is_header and self._numbers_may_be_names(judged)):
+        # Below a comment, --header may mean a line of numbers such as 0,1,2.
+        is_all_numbers = all(map(is_number, top))
+        if names and not (is_header and is_all_numbers and self._numbers_may_be_names(judged)):
             is_header = False
         elif is_header is None:
             is_header = self.is_named or (has_words and not any(map(is_number, judged)))
@@ -115,7 +117,8 @@ class _Cut:
                 raise AmbiguousHeader(f"the first line ({shown}) may name the columns; {advice}")
         record = self.records[self.first]
         if not is_header:
-            return Dialect(self.separator, self.width, names, record.start)
+            # With no line above it, what looks empty may be a row of holes.
+            return Dialect(self.separator, self.width, names, record.start if self.first else 0)
         names = [""] * (self.width - len(top)) + [top[0].removeprefix("# "), *top[1:]]
         return Dialect(self.separator, self.width, names, record.end)
 
@@ -133,7 +136,7 @@ class _Cut:
     def _count_titles(self) -> int:
         """Titles and comments may hold numbers only if a header shows that they are no rows."""
         first = next((at for at in range(len(self.lines)) if self._may_be_first(at)), 0)
-        has_header = any(map(_is_word, self._judged(self.lines[first])))
+        has_header = any(map(is_word, self._judged(self.lines[first])))
         for at, cells in enumerate(self.lines[:first]):
             if has_header or (self.separator == " " and _is_comment(cells)):
                 may_be_row = is_number(cells[0])
@@ -153,7 +156,7 @@ class _Cut:
         if at + 1 == len(self.lines) or not self.records[at + 1].follows_gap:
             return True
         # A title that happens to fit is known by the empty line and the header below it.
-        return not all(map(_is_word, self._judged(self.lines[at + 1])))
+        return not all(map(is_word, self._judged(self.lines[at + 1])))
 
     def _names_above(self) -> Cells | None:
         """A header in a comment, as NumPy writes it, or with none over the row names, as R does."""
@@ -163,9 +166,9 @@ class _Cut:
         if _is_comment(cells):
             name = cells[0].removeprefix("# ")
             names = cells[1:] if name == "#" and self.separator == " " else [name, *cells[1:]]
-            return names[: self.width] if self._fits(names) and _is_word(names[-1] or "-") else None
+            return names[: self.width] if self._fits(names) and is_word(names[-1] or "-") else None
         firsts = (row[0] for row in self.lines[self.first :])
-        has_row_names = all(_WHOLE.fullmatch(cell) or _is_word(cell) for cell in firsts)
+        has_row_names = all(_WHOLE.fullmatch(cell) or is_word(cell) for cell in firsts)
         lacks_first = has_row_names and len(cells) == self.width - 1
         if (
             lacks_first
@@ -191,13 +194,13 @@ class _Cut:
             return True
         rows = [top, *map(self._judged, self.lines[self.first + 1 : self.first + 100])]
         table = [_floats(row) for row in rows if len(row) == len(top)]
-        steps = [later - earlier for earlier, later in zip(table[0], table[0][1:], strict=False)]
-        if not steps or not (min(steps) > 0 or max(steps) < 0):
+        if not table[0] or table[0] not in (sorted(set(table[0])), sorted(set(table[0]))[::-1]):
             return False
-        if all(map(_YEAR.fullmatch, top)) and not all(map(_YEAR.fullmatch, rows[-1])):
-            return True
         columns = list(zip(*filter(None, table), strict=True))
-        return len(columns[0]) > 5 and all(map(_stands_apart, columns))
+        is_apart = len(columns[0]) > 5 and all(map(_stands_apart, columns))
+        are_years = all(map(_YEAR.fullmatch, top)) and not all(map(_YEAR.fullmatch, rows[-1]))
+        # One number is in order whatever it is, so it needs both signs.
+        return (is_apart or are_years) if len(top) > 1 else (is_apart and are_years)
 
 
 def find_decimal(rows: list[Cells], separator: str, after_whole_numbers: bool) -> str:
@@ -220,12 +223,12 @@ def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
-def _is_word(cell: str) -> bool:
+def is_word(cell: str) -> bool:
     return not (cell in HOLES or is_number(cell))
 
 
 def _is_numeric(cells: Cells) -> bool:
-    return sum(map(is_number, cells)) >= max(1, sum(map(_is_word, cells)))
+    return sum(map(is_number, cells)) >= max(1, sum(map(is_word, cells)))
 
 
 def _is_comment(cells: Cells) -> bool:

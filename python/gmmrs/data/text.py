@@ -2,8 +2,7 @@
 
 import io
 import re
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -13,7 +12,8 @@ from .._base.arrays import Doubles, Floats
 from .._base.errors import rows_from
 from .batches import BATCH_BYTES, Batch, Origin
 from .columns import LEAVE_OUT, Choice, Heading, Names, hole_in, infinity_in, is_garbled, text_in
-from .dialect import HOLES, TextOptions, find_decimal, find_dialect, is_number
+from .dialect import HOLES, TextOptions, find_decimal, find_dialect, is_number, is_word
+from .suspects import Totals, warn_of_row_numbers
 
 MAX_LINE_BYTES = 32 << 20
 _TEXT_BYTES = BATCH_BYTES // 2
@@ -58,6 +58,7 @@ class Table:
     def __init__(self, file: IO[bytes], options: TextOptions, choice: Choice) -> None:
         # Bytes that do not decode pass through, since they may be in a column that is not used.
         self._file = _Borrowed(file, options.encoding, "surrogateescape", newline="")
+        self._takes_any_column = choice.columns is None and choice.width is None
         self._line = 0
         self._preamble = b""
         while self._line < (options.skip_rows or 0) and (skipped := self._read(0)):
@@ -88,18 +89,16 @@ class Table:
 
     def batches(self, origin: Origin) -> Iterator[Batch]:
         labels = [str(self._heading.label(at)) for at in self._grammar.kept]
-        total = np.zeros(len(self._grammar.columns))
-        last = None
+        totals = Totals(len(self._grammar.columns), has_holes=bool(self._grammar.holes))
         for piece in self._pieces():
             cells = [cell.decode(errors="surrogateescape") for cell in piece.kept]
             kept = {label: cells[at :: len(labels)] for at, label in enumerate(labels)}
+            if self._takes_any_column and not piece.start:
+                warn_of_row_numbers(piece.rows, self._names, origin.place)
             if len(piece.rows):
-                last = piece
-                total += np.einsum("ij->j", piece.rows)
+                totals.add(piece.rows)
                 yield origin.batch(piece.rows, piece.start, self._names, kept or None)
-        if last and last.start + len(last.rows) > 5 and _ends_in_totals(last.rows, total):
-            doubt = "the last row is the sum of those above it; remove it if it is a row of totals"
-            warnings.warn(f"{origin.place}: {doubt}", stacklevel=1)
+        totals.check(origin.place)
 
     def write_filled(self, fill: Callable[[Floats], Floats], output: IO[bytes]) -> None:
         """Writes the table as it was read, but for its holes, which take the values from `fill`."""
@@ -161,10 +160,10 @@ class Table:
     def _overcome(self, fault: "_core.Fault", text: bytes, row: int) -> None:
         """Settles the decimal mark if the row that starts `text` has the first. Else raises."""
         grammar = self._grammar
+        records = [record.cells for record in _core.split_head(text, grammar.separator)]
+        whole = [cells for cells in records if len(cells) >= grammar.width]
+        used = [[cells[at] for at in grammar.columns] for cells in whole]
         if grammar.decimal is None and is_number(fault.text):
-            records = [record.cells for record in _core.split_head(text, grammar.separator)]
-            whole = [cells for cells in records if len(cells) >= grammar.width]
-            used = [[cells[at] for at in grammar.columns] for cells in whole]
             self._grammar = grammar._replace(decimal=find_decimal(used, grammar.separator, row > 0))
             return
         if self._looks_binary and not row:
@@ -172,16 +171,18 @@ class Table:
         breaks = len(text) - len(text.lstrip(b"\r\n"))
         line = self._line + 1 + text.count(grammar.line_end, 0, breaks)
         advice = "" if row else ". If the layout is misread, give --skip-rows or --separator"
-        raise ValueError(f"row {row} (line {line}){self._explained(fault)}{advice}")
+        raise ValueError(f"row {row} (line {line}){self._explained(fault, used)}{advice}")
 
-    def _explained(self, fault: "_core.Fault") -> str:
+    def _explained(self, fault: "_core.Fault", rows_ahead: list[list[str]]) -> str:
         if fault.column is None:
             return f" {fault.text}"
         label = self._heading.label(fault.column)
         if fault.text in HOLES:
             return hole_in(label, fault.text)
         if not is_number(fault.text):
-            return text_in(label, fault.text)
+            columns = zip(self._grammar.columns, zip(*rows_ahead, strict=True), strict=False)
+            with_text = [self._heading.label(at) for at, cells in columns if _is_text(cells)]
+            return text_in(label, fault.text, [other for other in with_text if other != label])
         if re.search("(?i)inf|e", fault.text) and "," not in fault.text:
             return infinity_in(label, fault.text)
         return (
@@ -190,7 +191,5 @@ class Table:
         )
 
 
-def _ends_in_totals(rows: Doubles, total: Doubles) -> bool:
-    """Whether the last of these rows stands out, and is half of the `total` of a table's rows."""
-    stands_out = (abs(rows[-1]) > 2 * abs(rows[:-1]).max(axis=0, initial=0)).any()
-    return bool(stands_out and np.allclose(total / 2, rows[-1], rtol=1e-6, atol=0))
+def _is_text(cells: Sequence[str]) -> bool:
+    return any(map(is_word, cells)) and not any(map(is_number, cells))

@@ -19,6 +19,8 @@ _COMMENT = re.compile(r"^\s*;;;.*|(?:^|\s)#(?:\s.*|$)")
 _VARIANT = re.compile(r"(?<=.)\(\d+\)$")
 # Kaldi's lexiconp.txt and the Montreal Forced Aligner put these before the phones.
 _PROBABILITY = re.compile(r"\d*\.\d+(?:e-?\d+)?|\de-\d+")
+# Read as an entry, a spreadsheet's header would give "word" a false pronunciation.
+_HEADER = re.compile(r"words? (phones?|phonemes?|pronunciations?|transcriptions?|ipa)", re.I)
 _APOSTROPHES = str.maketrans("’‘ʼ", "'''")
 # Unicode calls these punctuation, but they are read aloud.
 _SPOKEN_MARKS = "#%&@§"
@@ -37,6 +39,8 @@ def read_lexicon(path: PathLike) -> Lexicon:
             entries = list(_entries(_lines(file)))
         except csv.Error as error:
             raise ValueError(str(error)) from None
+    if _HEADER.fullmatch(" ".join([entries[0][0], *entries[0][1]])) and len(entries) > 1:
+        del entries[0]
     # A bare 1 may be a phone, as in X-SAMPA, unless every line starts with a probability.
     if all(len(rest) > 1 and _is_number(rest[0]) for _, rest in entries):
         entries = [(word, rest[1:]) for word, rest in entries]

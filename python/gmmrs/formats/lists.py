@@ -1,6 +1,7 @@
 """Kaldi's text lists: `utt2spk`, `segments`, trials and so on. A line is fields between spaces."""
 
 import math
+import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
@@ -8,6 +9,7 @@ from .._base.errors import about
 from .._base.records import PathLike
 
 _LABELS = {"target": True, "nontarget": False}
+_QUOTED = re.compile(r'^"(.+)"$')
 
 Value = TypeVar("Value")
 
@@ -90,6 +92,9 @@ def _table(entries: Iterable[tuple[int, str, Value]]) -> dict[str, Value]:
 def _fields(path: PathLike, form: str, counts: range) -> Iterator[tuple[int, list[str]]]:
     for number, line in _lines(path, form):
         fields = line.split()
+        if '"' in line:
+            # R and spreadsheets put text between quotes.
+            fields = [_QUOTED.sub(r"\1", field) for field in fields]
         if len(fields) not in counts:
             raise ValueError(f"line {number} is {line[:80]!r}, not {form} between spaces")
         yield number, fields
