@@ -53,3 +53,13 @@ def test_labels_in_a_file_and_frozen_components(cli, tmp_path):
     gmm = gmmrs.load(tmp_path / "m")
     assert_array_equal(gmm.means[1], [0, 0])
     assert gmm.history.frozen == [1] and gmm.means[0, 0] != 9
+
+
+def test_weights_in_a_column(cli, tmp_path):
+    (tmp_path / "w.csv").write_text("id,x,n\na,1.5,3\nb,5.5,1\nc,90,0\n")
+    cli("train", "w.csv", "--exclude", "id", "--weights", "n", "-k", 1, "-o", "m")
+    assert gmmrs.load(tmp_path / "m").means.tolist() == [[pytest.approx(2.5)]]
+    cli("adapt", "m", "w.csv", "--weights", "n", "-o", "adapted")
+    assert gmmrs.load(tmp_path / "adapted").means.tolist() == [[pytest.approx(2.5)]]
+    error = cli("train", "w.csv", "--weights", "w.txt", "-o", "m", fails=True).stderr
+    assert "names no file" in error and "no column named 'w.txt'" in error

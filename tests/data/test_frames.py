@@ -142,3 +142,8 @@ def test_field_names_of_a_npy_file_are_utf_8(tmp_path):
     with pytest.warns(UserWarning, match="format 3.0"):
         np.save(tmp_path / "x.npy", records)
     assert Trainer(1).fit(tmp_path / "x.npy").feature_names == records.dtype.names
+
+
+def test_a_lazy_frame_is_told_to_collect():
+    with pytest.raises(ValueError, match="collect"):
+        Dataset(pl.LazyFrame({"a": [1.0, 2.0]})).read()

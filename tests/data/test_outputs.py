@@ -41,6 +41,11 @@ def test_an_output_never_replaces_an_input(data, output, cli, tmp_path):
     assert (tmp_path / output).read_bytes() == before
 
 
+def test_a_conversion_keeps_its_input(cli, tmp_path):
+    gmmrs.DiagGmm([1], [[0]], [[1]]).save(tmp_path / "m")
+    assert "would overwrite" in cli("convert", "m", "./m", "--to", "sptk", fails=True).stderr
+
+
 def test_sigterm_leaves_no_half_written_file(tmp_path):
     gmmrs.DiagGmm([1], [[0]], [[1]]).save(tmp_path / "m")
     command = [sys.executable, "-m", "gmmrs", "predict", "m", "-", "-o", "out"]

@@ -125,6 +125,7 @@ def test_nothing_is_dropped_silently(content, cause, read):
         ('a,b\n"1,234,567.5",2\n', "decimal", {".": [[1234567.5, 2]]}),
         ("x\n1,5\n2,25\n", "decimal", {",": [[1.5], [2.25]]}),
         ("x\n1,5\n2,25\n", "separator", {";": [[1.5], [2.25]]}),
+        ("7;8;9,1.5\n4;5;6,2.5\n", "separator", {}),
         ("x:y\n1:2\n", "separator", {":": [[1, 2]]}),
         ("Two,words\nx,y\n1,2\n", "skip_rows", {1: [[1, 2]], 2: [[1, 2]]}),
         ("Größe;x\n1,5;2\n".encode("cp1252"), "encoding", {"cp1252": [[1.5, 2]]}),
@@ -266,6 +267,19 @@ def test_row_numbers_are_pointed_out_unless_they_are_asked_for(read, recwarn):
 def test_every_column_of_text_is_named_at_once(read):
     with pytest.raises(ValueError, match=r"'id' holds the text 'a' .* are 'sex', 'town'\)"):
         read("id,x,sex,y,town\na,1,,NA,Rome\nb,2,f,3,Oslo\n")
+
+
+def test_commas_in_a_cell_do_not_outvote_a_tab(read):
+    assert read("[1, 2, 3, 4]\t0.5\n[5, 6, 7, 8]\t1.5\n", columns=[1]) == [[0.5], [1.5]]
+
+
+@pytest.mark.parametrize("names", [[0, 1], [2020, 2021]])
+@pytest.mark.parametrize("options", [{"exclude": 0}, {"missing": True}])
+def test_a_header_of_numbers_over_an_index_is_no_row(names, options, read):
+    content = pd.DataFrame([[0.5, 1.5], [2.5, 3.5]], columns=names).to_csv()
+    with pytest.raises(ValueError, match="--header"):
+        read(content, **options)
+    assert read(content, exclude=0, header=True) == [[0.5, 1.5], [2.5, 3.5]]
 
 
 def test_a_name_to_leave_out_finds_the_header(read):

@@ -82,15 +82,22 @@ _DATA_OPTIONS = {
         "--header/--no-header", default=None, help="Whether a table's first line names the columns."
     ),
     "separator": click.option(
-        "--separator", metavar="MARK", callback=_separator, help="A character, tab or space."
+        "--separator",
+        metavar="MARK",
+        callback=_separator,
+        help="Between cells: a character, tab or space.",
     ),
     "decimal": click.option("--decimal", metavar="MARK", help="A table's decimal mark: . or ,"),
     "skip_rows": click.option(
         "--skip-rows", type=click.IntRange(0), metavar="N", help="The lines above a table."
     ),
-    "encoding": click.option("--encoding", metavar="NAME", help="A table's.  [default: utf-8]"),
+    "encoding": click.option(
+        "--encoding", metavar="NAME", help="That of a table.  [default: utf-8]"
+    ),
     "dim": click.option("--dim", type=click.IntRange(1), help="Read raw floats, this many a row."),
-    "dtype": click.option("--dtype", metavar="TYPE", help="Their type.  [default: float32]"),
+    "dtype": click.option(
+        "--dtype", metavar="TYPE", help="The type of raw floats.  [default: float32]"
+    ),
     "allow_commands": click.option(
         "--allow-commands",
         is_flag=True,

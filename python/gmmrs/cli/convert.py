@@ -6,6 +6,7 @@ import click
 
 import gmmrs
 
+from .._base.atomic import check_not_input
 from ..io import FORMATS
 
 
@@ -47,6 +48,8 @@ def convert(
     """
     if (output is None) == (named_output is None):
         raise click.UsageError("give one file to write")
+    output = output or named_output or ""
+    check_not_input(output, [model])
     source = source or ("sptk" if dim else None)
     if (source in ("sptk", "sptk3")) != bool(dim) or (covariance and not dim):
         raise click.UsageError("an SPTK file needs --dim, and only it takes --dim or --covariance")
@@ -54,4 +57,4 @@ def convert(
         raise click.UsageError("--text needs --to kaldi")
     layout: dict[str, Any] = {"n_features": dim, "covariance": covariance} if dim else {}
     form = {"binary": False} if text else {}
-    gmmrs.load(model, source, **layout).save(output or named_output, to, **form)
+    gmmrs.load(model, source, **layout).save(output, to, **form)

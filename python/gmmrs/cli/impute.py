@@ -31,10 +31,11 @@ def impute(
     output: str | None,
     format: str | None,
 ) -> None:
-    """Fill each missing cell of DATA with its expected value under MODEL.
+    """Fill the missing cells of DATA from MODEL.
 
-    A table is copied as it was written, with only its holes changed, and so is a Parquet file to
-    one named *.parquet. Any other data, or with --format or --keep, gives the model's columns.
+    Each gets its expected value, given the rest of its row. A table is copied as it was written,
+    with only its holes changed, and so is a Parquet file to one named *.parquet. Any other data,
+    or with --format or --keep, gives the model's columns.
 
     \b
     Example:

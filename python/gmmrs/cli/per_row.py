@@ -8,7 +8,8 @@ import click
 
 import gmmrs
 
-from .._base.errors import AmbiguousHeader
+from .._base.errors import AmbiguousHeader, about
+from ..formats.kaldi.specifiers import is_specifier
 
 _UNKNOWN = ("", "na", "n/a", "nan", "null", "-1")
 
@@ -18,6 +19,12 @@ class Labels(NamedTuple):
     """A component for each row, or -1."""
     classes: Sequence[str] = ()
     """The name of each component, if the labels were not its number."""
+    column: str | None = None
+    """The column of the data that held them."""
+
+
+class Weights(NamedTuple):
+    values: Any = None
     column: str | None = None
     """The column of the data that held them."""
 
@@ -33,6 +40,17 @@ def read_numbers(path: str, name: str) -> Any:
     return numbers[:, 0]
 
 
+def read_weights(place: str | None, data: Sequence[str], reading: dict[str, Any]) -> Weights:
+    """From the file called `place`, or else from that column of the data."""
+    if place is None:
+        return Weights()
+    if place == "-" or os.path.exists(place) or not _are_files(data) or _names_a_table(place):
+        return Weights(read_numbers(place, "weights"))
+    only_it = {**reading, "columns": [place], "exclude": []}
+    with about(f"--weights {place} names no file"):
+        return Weights(gmmrs.Dataset(data, **only_it).read()[:, 0], place)
+
+
 def read_labels(place: str, data: Sequence[str], reading: dict[str, Any]) -> Labels:
     """From the file called `place`, or else from that column of the data."""
     import numpy as np
@@ -43,7 +61,7 @@ def read_labels(place: str, data: Sequence[str], reading: dict[str, Any]) -> Lab
             row = fractions[0]
             raise ValueError(f"{place}: row {row} has label {numbers[row]}, which is not whole")
         return Labels(numbers.astype(np.int64))
-    if not all(os.path.isfile(name) or os.path.isdir(name) for name in data):
+    if not _are_files(data):
         raise click.UsageError(f"there is no file {place!r}, and a column of labels needs files")
 
     cells: list[str] = []
@@ -56,10 +74,19 @@ def read_labels(place: str, data: Sequence[str], reading: dict[str, Any]) -> Lab
 
 
 def without(column: str | None, reading: dict[str, Any]) -> dict[str, Any]:
-    """The options for reading the data, with a column of labels left out of the features."""
+    """The options for reading the data, less a column of labels or weights."""
     if column is None or "columns" in reading:
         return reading
     return {**reading, "exclude": [*reading.get("exclude", ()), column]}
+
+
+def _are_files(data: Sequence[str]) -> bool:
+    """Whether the data can be read twice."""
+    return all(os.path.isfile(name) or os.path.isdir(name) for name in data)
+
+
+def _names_a_table(place: str) -> bool:
+    return is_specifier(place) or ".npz:" in place
 
 
 def _order(name: str) -> tuple[int, str]:

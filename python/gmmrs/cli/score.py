@@ -53,7 +53,9 @@ def score(model: str, data: tuple[str, ...], per_utterance: bool, **options: Any
 @missing_option
 @data_options
 def predict(model: str, data: tuple[str, ...], posteriors: bool, **options: Any) -> None:
-    """Print the most probable component of each row of DATA, counted from 0.
+    """Print the most probable component of each row of DATA.
+
+    Components are counted from 0.
 
     \b
     Examples:

@@ -12,7 +12,7 @@ import gmmrs
 
 from .._base.extras import require
 from .common import check_output, data_options, load_gmm, missing_option
-from .per_row import read_labels, read_numbers, without
+from .per_row import read_labels, read_weights, without
 
 _METHODS = ("kmeans++", "lbg", "split", "random")
 # What is tried when -k is left out, as in mclust.
@@ -49,7 +49,9 @@ def _structures(
 
 
 _output = click.option("-o", "--output", metavar="MODEL", required=True, help="The file to write.")
-_weights = click.option("--weights", metavar="FILE", help="A weight for each row.")
+_weights = click.option(
+    "--weights", metavar="COLUMN", help="A weight or count for each row: a column, or a file."
+)
 
 
 @click.command()
@@ -73,7 +75,7 @@ _weights = click.option("--weights", metavar="FILE", help="A weight for each row
     "--criterion",
     type=click.Choice(["bic", "icl"]),
     default="bic",
-    help="What chooses.  [default: bic]",
+    help="What chooses among sizes and structures.  [default: bic]",
 )
 @click.option("--blocks", metavar="SIZES", callback=_numbers, help="Block sizes, such as 13,13,13.")
 @click.option(
@@ -139,11 +141,11 @@ def train(
     \b
     Examples:
       gmmrs train table.csv --exclude id -o best.gmm
+      gmmrs train holes.csv --columns x,y --missing -k 3 -o points.gmm
       gmmrs train train.npy -k 256 -o ubm.gmm
       gmmrs train recordings/ -k 256 -o ubm.gmm
       gmmrs train points.npy -k 2:32 --covariance full -o best.gmm
       gmmrs train more.npy --init ubm.gmm -o refined.gmm
-      gmmrs train table.csv --columns x,y -k 3 -o points.gmm
     """
     if init_labels and init != _METHODS[0]:
         raise click.UsageError("give --init or --init-labels, not both")
@@ -161,6 +163,8 @@ def train(
             raise click.UsageError("--checkpoint and -o need different files")
         check_output(checkpoint, inputs)
     start: Any = init if init in _METHODS else load_gmm(init)
+    weighting = read_weights(weights, data, reading)
+    reading = without(weighting.column, reading)
     partition = read_labels(init_labels, data, reading) if init_labels else None
     known = read_labels(labels, data, reading) if labels else None
     if partition:
@@ -182,7 +186,7 @@ def train(
     held_out = None if valid is None else gmmrs.Dataset(valid, **reading)
     try:
         with require("distributed", "dask").Client(scheduler) if scheduler else nullcontext():
-            gmm = trainer.fit(rows, _read_weights(weights), held_out, labels=known and known.values)
+            gmm = trainer.fit(rows, weighting.values, held_out, labels=known and known.values)
     except KeyboardInterrupt:
         place = (checkpoint or _keep(latest[0], output)) if latest else None
         news = f"the last complete model is in {place}" if place else "no iteration had finished"
@@ -244,11 +248,12 @@ def adapt(
     source = click.get_current_context().get_parameter_source
     given = any(source(name) is click.core.ParameterSource.COMMANDLINE for name in strengths)
     prior = gmmrs.Prior(**strengths) if given else 16.0
+    weighting = read_weights(weights, data, reading)
     gmm = load_gmm(model).adapt(
-        gmmrs.Dataset(data, **reading),
+        gmmrs.Dataset(data, **without(weighting.column, reading)),
         prior,
         update,
-        weights=_read_weights(weights),
+        weights=weighting.values,
         max_iter=max_iter,
     )
     gmm.save(output)
@@ -260,7 +265,3 @@ def _keep(gmm: "gmmrs.Gmm", output: str) -> str:
     names = (f"{stem}.partial{count or ''}" for count in itertools.count())
     gmm.save(name := next(name for name in names if not os.path.lexists(name)))
     return name
-
-
-def _read_weights(path: str | None) -> Any:
-    return None if path is None else read_numbers(path, "weights")

@@ -17,6 +17,7 @@ HOLES = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NULL", "n
 _NUMBER = re.compile(r"[+-]?([.,]?\d[\d.,]*([eE][+-]?\d+)?|(?i:inf|infinity))", re.ASCII)
 _WHOLE = re.compile(r"[+-]?\d+")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_DECIMAL_COMMA = re.compile(r"[+-]?(\d+|\d{1,3}(\.\d{3})+),\d+([eE][+-]?\d+)?")
 _YEAR = re.compile(r"(18|19|20)\d\d")
 # So many columns of numbers are enough to know a header by.
 _MOST_JUDGED = 256
@@ -57,13 +58,16 @@ class Dialect(NamedTuple):
 
 def find_dialect(head: bytes, options: TextOptions, known_names: Sequence[str]) -> Dialect:
     """The dialect of a table that starts with these whole lines, and may have these names."""
-    separators = options.separator or "\t;,| ".replace(options.decimal or ".", "")
+    separators = options.separator or "\t;|, ".replace(options.decimal or ".", "")
     cuts = [_Cut(head, separator, options, known_names) for separator in separators]
     # With none that gives several cells or the known name, there is one column, and any will do.
     likely = [cut for cut in cuts if cut.n_cells > 1 or cut.is_named]
-    cut = min(likely or cuts[:1], key=_Cut.faults)
+    cut, *others = sorted(likely or cuts[:1], key=_Cut.faults)
     if not cut.lines:
         raise ValueError("the data has no rows")
+    if rival := next(filter(cut.may_lose_to, others), None):
+        advice = "give --separator (separator= in Python)"
+        raise ValueError(f"both {cut.separator!r} and {rival.separator!r} may part cells; {advice}")
     return cut.dialect()
 
 
@@ -96,8 +100,14 @@ class _Cut:
         """What speaks against this separator, the gravest first."""
         is_ragged = not all(map(self._fits, self.lines[self.first :]))
         is_blank = self.separator == " "
-        n_numeric = len(self.numeric)
-        return not n_numeric, is_ragged, not self.is_named, is_blank, self.first, -n_numeric
+        return not self.numeric, is_ragged, not self.is_named, is_blank, self.first
+
+    def may_lose_to(self, other: "_Cut") -> bool:
+        """Whether the other fits as well. Text seldom holds tabs, and commas may be decimal."""
+        if self.faults() != other.faults() or any(self.faults()[:2]) or self.separator == "\t":
+            return False
+        cells = chain.from_iterable(map(self._judged, self.lines[self.first :]))
+        return other.separator != "," or not any(map(_DECIMAL_COMMA.fullmatch, cells))
 
     def dialect(self) -> Dialect:
         top = self.lines[self.first][: self.width]
@@ -106,12 +116,12 @@ class _Cut:
         is_header = self.options.header
         names = None if has_words or self.is_named or is_header is False else self._names_above()
         # Below a comment, --header may mean a line of numbers such as 0,1,2.
-        is_all_numbers = all(map(is_number, top))
-        if names and not (is_header and is_all_numbers and self._numbers_may_be_names(judged)):
+        is_all_numbers = not any(map(is_word, top))
+        if names and not (is_header and is_all_numbers and self._numbers_may_be_names()):
             is_header = False
         elif is_header is None:
             is_header = self.is_named or (has_words and not any(map(is_number, judged)))
-            if not is_header and (has_words or self._numbers_may_be_names(judged)):
+            if not is_header and (has_words or self._numbers_may_be_names()):
                 shown = ", ".join(top[:3])[:60]
                 advice = "say --header or --no-header (header= in Python)"
                 raise AmbiguousHeader(f"the first line ({shown}) may name the columns; {advice}")
@@ -188,12 +198,18 @@ class _Cut:
             )
         return None
 
-    def _numbers_may_be_names(self, top: Cells) -> bool:
-        """Whether they count from 0, are years, or run in order far from the numbers below."""
+    def _numbers_may_be_names(self) -> bool:
+        """Whether the first line's count from 0, are years, or run in order far from the rest."""
+        lines = [cells for cells in self.lines[self.first :][:100] if len(cells) >= self.width]
+        # pandas leaves the cell above its index empty.
+        places = [at for at in self.numeric or range(self.width) if lines and lines[0][at]]
+        if not places:
+            return False
+        rows = [[cells[at] for at in places] for cells in lines]
+        top = rows[0]
         if top == [str(at) for at in range(len(top))]:
             return True
-        rows = [top, *map(self._judged, self.lines[self.first + 1 : self.first + 100])]
-        table = [_floats(row) for row in rows if len(row) == len(top)]
+        table = list(map(_floats, rows))
         if not table[0] or table[0] not in (sorted(set(table[0])), sorted(set(table[0]))[::-1]):
             return False
         columns = list(zip(*filter(None, table), strict=True))

@@ -129,6 +129,8 @@ def is_frame(values: Any) -> bool:
     """Whether `values` is a data frame, an Arrow table or a record array."""
     if isinstance(values, np.ndarray):
         return values.dtype.names is not None
+    if type(values).__name__ == "LazyFrame":
+        raise ValueError("a LazyFrame has no rows yet; collect() it, or give the file's name")
     return hasattr(values, "columns") and getattr(values, "ndim", 2) == 2
 
 

@@ -146,7 +146,9 @@ class Table:
     def _checked_names(self, choice: Choice) -> Names:
         names = self._heading.names
         # pandas writes the positions of a frame that has no names.
-        if names is None or names == [str(at) for at in range(len(names))]:
+        positions = [str(at) for at in range(len(names or ()))]
+        has_unused_index = names == ["", *positions[:-1]] and 0 not in self._grammar.columns
+        if names is None or names == positions or has_unused_index:
             return None
         for at in self._grammar.columns:
             if is_garbled(names[at]):
