@@ -138,6 +138,7 @@ struct JobArg<'py> {
     valid: Option<SourceArg<'py>>,
     partition: Option<SourceArg<'py>>,
     saved: Vec<FitFields<'py>>,
+    earlier: Option<HistoryFields>,
     observer: Option<Py<PyAny>>,
     saves_momentum: bool,
     progress: Option<Py<PyAny>>,
@@ -148,6 +149,7 @@ fn fit<'py>(settings: Object<'py>, job: JobArg<'py>) -> PyResult<FitFields<'py>>
     let py = settings.py();
     let trainer = trainer(&settings, job.structures, job.seed)?;
     let saved: Vec<Fit> = job.saved.into_iter().map(FitFields::parse).collect::<PyResult<_>>()?;
+    let earlier = job.earlier.map(Into::into);
     let source = job.source.open()?;
     let valid = job.valid.as_ref().map(SourceArg::open).transpose()?;
     let partition = job.partition.as_ref().map(SourceArg::open).transpose()?;
@@ -168,6 +170,7 @@ fn fit<'py>(settings: Object<'py>, job: JobArg<'py>) -> PyResult<FitFields<'py>>
             valid: valid.as_deref().map(|valid| valid as &dyn Source),
             partition: partition.as_deref().map(|partition| partition as &dyn Source),
             saved: &saved,
+            earlier: earlier.as_ref(),
             progress: &|size, log_likelihood| reporter.report(size, log_likelihood),
         };
         trainer.fit(job, observe.as_mut().map(|observe| observe as Observer))

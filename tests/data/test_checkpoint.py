@@ -89,14 +89,19 @@ def test_a_model_is_not_taken_for_a_checkpoint(tmp_path):
         Trainer(2, checkpoint=tmp_path / "c").fit(X)
 
 
+@pytest.mark.parametrize("rows", [HARD, HARD.round()], ids=["exact", "rounded"])
 @pytest.mark.parametrize("sizes", [6, range(3, 7)])
-def test_a_fit_that_ran_out_goes_on_under_a_higher_limit(sizes, tmp_path):
-    """Its last step was not accelerated, so it reaches the same optimum by another path."""
-    Trainer(sizes, max_iter=2, warn=False, checkpoint=tmp_path / "c").fit(HARD)
-    resumed = Trainer(sizes, checkpoint=tmp_path / "c").fit(HARD)
-    expected = Trainer(sizes).fit(HARD)
-    assert resumed.history.converged and resumed.history.n_iter > 2
-    np.testing.assert_allclose(resumed.means, expected.means, atol=0.02)
+def test_a_fit_that_ran_out_goes_on_under_a_higher_limit(sizes, rows, tmp_path):
+    seen = []
+    steps = []
+    saving = {"checkpoint": tmp_path / "c", "callback": seen.append}
+    for max_iter in (1, 3, 3, 500):
+        resumed = Trainer(sizes, max_iter=max_iter, warn=False, **saving).fit(rows)
+        steps.clear()
+        expected = Trainer(sizes, max_iter=max_iter, warn=False, callback=steps.append).fit(rows)
+        assert np.array_equal(resumed.means, expected.means)
+        assert resumed.history == expected.history and len(seen) == len(steps)
+    assert resumed.history.n_iter > 3
 
 
 def started(folder, *options):

@@ -6,7 +6,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import get_tags
 
-from gmmrs.sklearn import GaussianMixture
+from gmmrs.sklearn import BayesianGaussianMixture, GaussianMixture
 
 RNG = np.random.default_rng(0)
 CLASSES = np.arange(400) % 2
@@ -37,3 +37,10 @@ def test_scores_are_the_native_models():
     assert_allclose(estimator.aic(X), model.aic(X, missing=True))
     with pytest.raises(ValueError, match="inf"):
         estimator.predict([[np.nan, np.inf, 0, 0]])
+
+
+def test_the_bayesian_class_names_the_one_that_takes_holes():
+    x = np.eye(4)
+    x[2, 1] = np.nan
+    with pytest.raises(ValueError, match=r"row 2, column 1 is NaN; only GaussianMixture"):
+        BayesianGaussianMixture().fit(x)

@@ -25,7 +25,8 @@ def test_a_range_has_the_fits_that_each_size_gets_alone(covariance):
 
 
 def test_a_range_skips_sizes_that_the_rows_cannot_support():
-    assert list(Trainer(range(1, 10)).fit(ROWS[:4]).history.bic) == [1, 2, 3, 4]
+    assert list(Trainer(range(1, 10)).fit(ROWS[:13]).history.bic) == [1, 2, 3, 4]
+    assert Trainer(range(1, 10), "auto").fit(ROWS[:5]).n_components == 1
     repeated = Trainer(range(1, 10)).fit(np.repeat(ROWS[:3], 50, axis=0))
     assert list(repeated.history.bic) == [1, 2, 3] and repeated.n_components == 3
 

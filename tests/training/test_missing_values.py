@@ -7,6 +7,7 @@ from conftest import SPEECH
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gmmrs
+import oracle
 from gmmrs import Trainer
 from gmmrs.training import passes
 
@@ -155,3 +156,18 @@ def test_real_tables_are_imputed_better_than_by_scikit_learn():
         errors.append(np.sqrt((misses[:, np.isnan(holed)] ** 2).mean(axis=1)))
     ours, theirs = np.mean(errors, axis=0)
     assert ours < theirs
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_an_outlier_with_a_hole_does_not_spoil_the_other_clusters(seed):
+    rng = np.random.default_rng(seed)
+    labels = np.arange(900) % 3
+    complete = np.array([[0, 0, 0], [0, 5, 4], [14, 15, -12]])[labels] + rng.normal(size=(900, 3))
+    x = np.r_[with_holes(complete, 0.1, seed), [[1e8, np.nan, 1e8]]]
+    assert oracle.agreement(Trainer(4, missing=True).fit(x).predict(complete), labels) > 0.99
+
+
+def test_a_batch_with_no_cells_moves_nothing():
+    trainer = Trainer(3, missing=True)
+    before = trainer.partial_fit(ROWS)
+    assert_array_equal(trainer.partial_fit(np.full((1, 4), np.nan)).means, before.means)

@@ -123,3 +123,14 @@ def test_the_reservoir_is_bounded_and_even():
 def test_a_stream_of_rounded_rows_keeps_their_resolution():
     x = np.random.default_rng(0).normal(0, 1, (6000, 2)).round()
     assert feed(Trainer(6), x, 200).variances.min() >= 1 / 12
+
+
+def test_labels_to_start_from_are_those_of_the_first_batch():
+    truth = random_gmm(1, 3, 4, spread=8.0)
+    x, labels = truth.sample(3000, 1, return_labels=True)
+    assert_allclose(feed(Trainer(init=labels[:100]), x, 100).means, truth.means, atol=0.3)
+
+
+def test_a_checkpoint_is_refused_before_any_batch(tmp_path):
+    with pytest.raises(ValueError, match="no checkpoint"):
+        Trainer(1, checkpoint=tmp_path / "c").partial_fit(np.eye(3))

@@ -175,3 +175,29 @@ def test_a_warning_names_a_start_that_was_far_away():
     start = DiagGmm([0.5, 0.5], [[0], [1e3]], [[1], [1]])
     with pytest.warns(FitWarning, match="components 1 .* nearer to every row at the start"):
         Trainer(init=start).fit(R(0).normal(size=(500, 1)))
+
+
+@pytest.mark.parametrize("covariance", ["diag", "full"])
+def test_a_difference_of_rounded_values_is_rounded(covariance):
+    rng = R(0)
+    starts = rng.uniform(0, 100, (500, 2)).round(1)
+    ends = (starts + rng.normal(5, 0.2, (500, 2))).round(1)
+    assert Trainer(range(1, 7), covariance).fit(ends - starts).n_components == 1
+
+
+def test_tight_clusters_at_even_distances_are_no_grid():
+    x = 1e6 * (np.arange(600) % 6)[:, None] + R(0).normal(size=(600, 2))
+    assert_allclose(Trainer(6).fit(x).variances, 1, rtol=0.4)
+
+
+@pytest.mark.parametrize("covariance", oracle.COVARIANCES)
+def test_units_do_not_matter_on_few_small_counts(covariance):
+    for seed in range(30):
+        x = R(seed).poisson(2, (40, 2 + seed % 3)).astype(float)
+        first, second = (Trainer(4, covariance, warn=False).fit(y) for y in (x, 1.8 * x + 32))
+        assert oracle.agreement(first.predict(x), second.predict(1.8 * x + 32)) == 1
+
+
+def test_a_start_is_regularised_even_if_its_variances_then_stay():
+    x = R(0).normal(size=(500, 2)).round()
+    assert Trainer(5, update="wm", warn=False).fit(x).variances.min() >= 1 / 12

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn import mixture
 
 from .._base.arrays import Doubles, Floats
+from .._base.errors import RowError
 from ..models.gmm import DiagGmm, FullGmm, Gmm
 from ..models.history import History
 from ..models.stats import Stats
@@ -42,6 +43,14 @@ class BayesianGaussianMixture(Adapter, _THEIRS):  # type: ignore[misc, valid-typ
         FACTORS,
     )
     _ONNX_ALIAS = "SklearnBayesianGaussianMixture"
+
+    def _check_parameters(self, X: Floats, xp: Any = None) -> None:
+        # The core would advise an option that this class lacks.
+        if np.isnan(X.min()):
+            row, column = np.argwhere(np.isnan(X))[0].tolist()
+            advice = "only GaussianMixture(missing=True) takes missing values"
+            raise RowError(row, f", column {column} is NaN; {advice}")
+        super()._check_parameters(X, xp=xp)
 
     def _checkcovariance_prior_parameter(self, X: Floats) -> None:
         if self.covariance_prior is not None:

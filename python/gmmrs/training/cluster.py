@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _core
-from .._base.arrays import Data, Doubles, Indices
+from .._base.arrays import Data, Doubles, Indices, as_doubles
 from .._base.errors import rows_from
 from .._base.extras import require
 from ..data.batches import Batch, Input, enlarged
@@ -24,7 +24,7 @@ from ..data.frames import Picker, heading_of
 from ..data.memory import Matrix
 from ..models.gmm import Gmm
 from ..models.stats import Stats
-from .passes import Passes, PerRow, Source, join, lowest, where_labelled
+from .passes import Passes, PerRow, Source, join, lowest, moderated, where_labelled
 
 dask = require("dask", "dask")
 da = require("dask.array", "dask")
@@ -74,6 +74,13 @@ class ClusterSource(Source):
 
         self._weights = _shares(weights, "weights", self._counts)
         self._labels = _shares(labels, "labels", self._counts)
+
+    def moderate_weights(self) -> None:
+        if self._weights[0] is None:
+            return
+        shares = [dask.delayed(as_doubles)(share, "weights", 1) for share in self._weights]
+        top = max(dask.compute(*map(dask.delayed(np.max), shares)))
+        self._weights = _kept([dask.delayed(moderated)(share, top) for share in shares])
 
     def accumulate(self, model: _core.Gmm) -> _core.Stats:
         level = self._on_model(_accumulate, model)

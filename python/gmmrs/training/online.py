@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _core
@@ -80,6 +81,8 @@ class OnlineState:
             raise ValueError(f"decay must be from 0 to 1, not {decay}")
         if settings.remove_starved:
             raise ValueError("partial_fit cannot remove components, which a later batch may need")
+        if settings.checkpoint is not None:
+            raise ValueError("partial_fit keeps no checkpoint; pickle the Trainer instead")
         source = open_source(data, weights, like=self.model, missing=settings.missing)
         batch = source.for_core()
         if not isinstance(batch, Data):
@@ -88,7 +91,11 @@ class OnlineState:
             raise ValueError("partial_fit takes real rows; for complex ones, add up `accumulate`")
         if self.model is None:
             gmm = fit(batch.rows, batch.weights).with_feature_names(source.feature_names)
-            return _fitted(gmm, batch, Reservoir().plus(batch, _capacity(gmm)))
+            first = _fitted(gmm, batch, Reservoir().plus(batch, _capacity(gmm)))
+            # Labels to start from are those of this batch, and could start no later fit.
+            return first if settings.partition is None else replace(first, reservoir=None)
+        if source.missing and np.isnan(batch.rows).all():
+            return self
 
         # Stepping first checks the batch, and numbers a faulty row within it.
         stepped = self._stepped(settings, self.model, batch, decay)

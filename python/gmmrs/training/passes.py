@@ -180,12 +180,8 @@ class Source(Passes):
     def moderate_weights(self) -> None:
         """Rescales very large or small weights, for a job that needs only their ratios."""
         weights = self._per_row.weights
-        if weights is None:
-            return
-        top = weights.max(initial=0.0)
-        if 0 < top < np.inf and not 1e-9 < top <= _LARGEST_COUNT:
-            # A negative weight stays as it is, to be reported.
-            scaled = np.where(weights > 0, np.ldexp(weights, -np.frexp(top)[1]), weights)
+        if weights is not None:
+            scaled = moderated(weights, weights.max(initial=0.0))
             self._per_row = self._per_row._replace(weights=scaled)
 
     def check_columns(self) -> None:
@@ -218,6 +214,14 @@ class Source(Passes):
         partition = copy.copy(self)
         partition._per_row = PerRow(where_labelled(weights, labels), labels)
         return partition
+
+
+def moderated(weights: Doubles, top: float) -> Doubles:
+    """The weights, rescaled if the largest of all, `top`, is very large or small."""
+    if not 0 < top < np.inf or 1e-9 < top <= _LARGEST_COUNT:
+        return weights
+    # A negative weight stays as it is, to be reported.
+    return np.where(weights > 0, np.ldexp(weights, -np.frexp(top)[1]), weights)
 
 
 def where_labelled(weights: Doubles | None, labels: Indices) -> Doubles:

@@ -21,7 +21,9 @@ def progress_bar(progress: bool | None) -> Iterator[Progress | None]:
         return
     from tqdm import tqdm
 
-    with tqdm(desc="EM", bar_format=_FORMAT, delay=0.0 if progress else _DELAY_SECONDS) as bar:
+    delay = 0.0 if progress else _DELAY_SECONDS
+    # The core spaces its reports, so each one is shown.
+    with tqdm(desc="EM", bar_format=_FORMAT, delay=delay, mininterval=0, miniters=1) as bar:
 
         def advance(n_components: int, log_likelihood: float) -> None:
             status = f"K={n_components}, log-likelihood={log_likelihood:.4f}"

@@ -7,13 +7,12 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec, cast
+from typing import Any, Concatenate, NamedTuple, ParamSpec, cast
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _core
-from .._base.arrays import Data, Doubles, Indices, as_seed
+from .._base.arrays import Data, Indices, as_seed
 from .._base.errors import FitWarning
 from .._base.records import public, to_plain
 from ..data.dataset import DataLike
@@ -28,9 +27,6 @@ from .progress import Progress, progress_bar
 from .settings import Settings, as_labels
 from .sources import open_source
 
-if TYPE_CHECKING:
-    from .checkpoint import Checkpoint
-
 P = ParamSpec("P")
 
 
@@ -43,6 +39,7 @@ class Job(NamedTuple):
     valid: Source | None
     partition: Data | Source | None
     saved: list[dict[str, Any]]
+    earlier: dict[str, Any] | None
     observer: Callable[[dict[str, Any]], bool | None] | None
     saves_momentum: bool
     progress: Progress | None
@@ -223,9 +220,8 @@ def _run(
 
     def observe(fit: dict[str, Any]) -> bool | None:
         latest = wrap(fit)
-        if checkpoint:
-            checkpoint.save(latest, fit["momentum"])
-        return settings.callback(latest) if settings.callback else None
+        is_new = checkpoint.save(latest, fit["momentum"]) if checkpoint else True
+        return settings.callback(latest) if settings.callback and is_new else None
 
     with progress_bar(settings.progress) as progress, source.locating():
         job = Job(
@@ -234,7 +230,8 @@ def _run(
             source=source.for_core(),
             valid=held_out,
             partition=None if labels is None else source.labelled(labels).for_core(),
-            saved=_saved(settings, checkpoint),
+            saved=checkpoint.for_core() if checkpoint else [],
+            earlier=_earlier(settings),
             observer=observe if settings.callback or checkpoint else None,
             saves_momentum=checkpoint is not None,
             progress=progress,
@@ -242,23 +239,15 @@ def _run(
         return wrap(_core.fit(settings, job))
 
 
-def _saved(settings: Settings, checkpoint: Checkpoint | None) -> list[dict[str, Any]]:
-    """How far earlier calls got with each attempt."""
-
-    def as_fit(native: _core.Gmm, history: History, momentum: Doubles) -> dict[str, Any]:
-        return {"model": native, "history": to_plain(history), "momentum": momentum}
-
-    at_rest = np.empty(0)
-    if checkpoint and checkpoint.attempts:
-        fits = [as_fit(g._native, g.history or History(), at_rest) for g in checkpoint.attempts]
-        fits[-1]["momentum"] = checkpoint.momentum
-        return fits
-    start = settings.start
-    if not settings.resume or start is None:
-        return []
+def _earlier(settings: Settings) -> dict[str, Any] | None:
+    """The history that `resume` goes on from."""
+    if not settings.resume or settings.start is None:
+        return None
     # The rows may be new, so only a further step can show that the fit has converged.
-    history = replace(start.history or History(), converged=False, restart=0)
-    return [as_fit(start._native.with_structure(settings.structure(start)), history, at_rest)]
+    history: dict[str, Any] = to_plain(
+        replace(settings.start.history or History(), converged=False)
+    )
+    return history
 
 
 def _from_first_release(state: dict[str, Any]) -> dict[str, Any]:

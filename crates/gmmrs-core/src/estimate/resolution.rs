@@ -14,6 +14,12 @@ const REACH: f64 = 0.25;
 /// Neighbouring gaps of a grid differ by less than this in their logarithms. Those of ln 1, ln 2,
 /// ln 3, … do from the second on, and one pair in six of random points.
 const EVEN_GAPS: f64 = 0.35;
+/// As shares of a column's widest gap: the most that arithmetic leaves between values that were
+/// recorded alike, and the least that a step of their grid can then be.
+const RESIDUE: f64 = 1e-8;
+const LEAST_STEP: f64 = 1e-4;
+/// Fewer groups of nearly equal values than this may be tight clusters.
+const LEAST_RESIDUE_LEVELS: usize = 5;
 
 /// The recording steps of a table.
 #[derive(Clone, Debug, Default)]
@@ -47,7 +53,7 @@ impl Resolution {
     pub fn of(rows: Rows) -> Result<Self> {
         let is_new = first_occurrences(rows);
         let cycles = 60 * rows.count() * rows.width();
-        let grid = |column| Ok(Grid::of(&levels(rows, column, &is_new)));
+        let grid = |column| Ok(Grid::of(&without_residues(levels(rows, column, &is_new))));
         Ok(Self { columns: parallel::map(rows.width(), cycles, grid)? })
     }
 
@@ -78,7 +84,8 @@ impl Grid {
     /// The step at a place in the column. A tie's holds up to half a step away, and then fades.
     pub fn step_at(&self, place: f64) -> f64 {
         let above = self.ties.partition_point(|tie| tie.value < place);
-        let adjacent = &self.ties[above.saturating_sub(1)..self.ties.len().min(above + 1)];
+        // Two on each side, so that a place on a tie sees the same ones however it was rounded.
+        let adjacent = &self.ties[above.saturating_sub(2)..self.ties.len().min(above + 2)];
         let faded = |tie: &Tie| tie.step.min(2.0 * (tie.step - (place - tie.value).abs()));
         adjacent.iter().map(faded).fold(self.finest, f64::max)
     }
@@ -167,6 +174,24 @@ fn levels(rows: Rows, column: usize, is_new: &[bool]) -> Vec<Level> {
         distinct_rows: run.iter().filter(|(_, is_new)| *is_new).count(),
     };
     cells.chunk_by(|a, b| a.0 == b.0).map(level).collect()
+}
+
+/// Joins the levels of a grid that arithmetic has parted, as 0.3 − 0.2 is not quite 0.2 − 0.1.
+fn without_residues(levels: Vec<Level>) -> Vec<Level> {
+    let gaps = gaps(&levels);
+    let widest = gaps.iter().copied().fold(0.0, f64::max);
+    let is_residue = |gap: f64| gap < RESIDUE * widest;
+    if gaps.iter().any(|&gap| !is_residue(gap) && gap < LEAST_STEP * widest) {
+        return levels;
+    }
+    let join = |run: &[Level]| Level {
+        value: run[0].value,
+        rows: run.iter().map(|level| level.rows).sum(),
+        distinct_rows: run.iter().map(|level| level.distinct_rows).sum(),
+    };
+    let runs = levels.chunk_by(|a, b| is_residue(b.value - a.value));
+    let joined: Vec<Level> = runs.map(join).collect();
+    if joined.len() >= LEAST_RESIDUE_LEVELS && is_evenly_spaced(&joined) { joined } else { levels }
 }
 
 /// For each row, whether it differs from all earlier ones.

@@ -14,6 +14,8 @@ use crate::{Data, Real, Result, Rows, in_precision, parallel, random_stream, wit
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Filling {
     Mean,
+    /// The mean under the row's most probable component alone, which lies in a cluster.
+    Likeliest,
     /// The other cells, which are certain, become zero.
     StandardDeviation,
     /// One draw from the joint distribution of the row's holes.
@@ -110,6 +112,7 @@ impl Filler {
                 .extend(kept.map(|(k, _)| Member { k, posterior: gammas.of(k, lane).wide() }));
             match filling {
                 Filling::Mean => self.find_means(scorer, lane),
+                Filling::Likeliest => self.find_likeliest_means(scorer, lane),
                 Filling::StandardDeviation => self.find_deviations(scorer, lane),
                 Filling::Draw { seed } => self.draw(scorer, lane, seed, rows.start + lane),
             }
@@ -131,6 +134,11 @@ impl Filler {
                 *mean += share * (own - *mean);
             }
         }
+    }
+
+    fn find_likeliest_means<T: Real>(&mut self, scorer: &mut HoleScorer<T>, lane: usize) {
+        let likeliest = self.members.iter().max_by(|a, b| a.posterior.total_cmp(&b.posterior));
+        scorer.means(lane, likeliest.expect("a row has a component").k, &mut self.result);
     }
 
     /// The variance within the components, and that between them.

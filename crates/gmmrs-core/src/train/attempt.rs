@@ -7,7 +7,7 @@ use super::start::{
 use super::stopping::Stopping;
 use super::survey::Survey;
 use super::variational::Variational;
-use super::{Census, Em, Fit, Init, Observer, Passes, Source, Step, Trainer};
+use super::{Census, Em, Fit, History, Init, Observer, Passes, Source, Step, Trainer};
 use crate::estimate::UpdateRule;
 use crate::{Gmm, Result, Structure, random_stream};
 
@@ -23,6 +23,8 @@ pub struct Job<'a> {
     pub partition: Option<&'a dyn Source>,
     /// How far an interrupted fit got with each attempt.
     pub saved: &'a [Fit],
+    /// The iterations behind a given model, if they are to count as this fit's.
+    pub earlier: Option<&'a History>,
     pub progress: Progress<'a>,
 }
 
@@ -50,7 +52,7 @@ struct Start {
 
 impl<'a> Attempt<'a> {
     pub fn run(&self, observer: Observer) -> Result<Fit> {
-        let Start { fit, mut rule, is_settled } = self.start()?;
+        let Start { mut fit, mut rule, is_settled } = self.start()?;
         if let Some(prior) = &mut rule.prior {
             prior.model.get_or_insert_with(|| fit.model.clone());
         }
@@ -70,18 +72,25 @@ impl<'a> Attempt<'a> {
             accelerate: self.trainer.accelerate,
             purpose: if is_regularised { Purpose::FinalRegularised } else { Purpose::Final },
         };
-        let mut fit = self.saved().cloned().unwrap_or(fit);
+        fit.history = self.job.earlier.cloned().unwrap_or(fit.history);
         fit.history.rows = rows;
         fit.history.restart = self.restart;
         fit.history.distinct_rows = self.survey.and_then(|survey| survey.distinct_rows);
         let is_given = matches!(self.trainer.init, Init::Model(_)) || self.trainer.given.is_any();
-        let has_steps = fit.history.iterations() < em.max_iter && !fit.history.converged;
+        let has_steps = fit.history.iterations() < em.max_iter;
         if is_given && has_steps && self.has_ties() && is_regularised {
             // No step could leave a start that owes its likelihood to being under the floors.
             let model = &fit.model;
             let weights = model.weights().to_vec();
             fit.model =
                 rule.admit(model, weights, model.means().clone(), model.covariances().clone())?;
+        }
+        if let Some(saved) = self.saved() {
+            if !saved.history.converged && rule.floors.relative.is_none() {
+                // The first update fixed the floors for all the others.
+                rule.apply_in_fit(&fit.model, &em.passes.accumulate(&fit.model)?)?;
+            }
+            fit = saved.clone();
         }
         let mut report = |fit: &Fit| {
             (self.job.progress)(fit.model.n_components(), fit.history.latest(1)[0])?;

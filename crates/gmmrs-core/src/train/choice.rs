@@ -12,6 +12,9 @@ use crate::{Error, Gmm, Result, ensure, parallel};
 
 /// A component with fewer rows than this is empty, and its model wins only if all have one.
 const EMPTY_ROWS: f64 = 0.9;
+/// A range ends where components would average fewer rows than this. Single rows and close pairs
+/// would then leave no spread to measure, and the likelihood would be that of the floors.
+const LEAST_MEAN_ROWS: f64 = 3.0;
 
 /// A fit, and its standing among the candidates.
 struct Ranked {
@@ -101,9 +104,11 @@ impl Trainer {
         let least = self.sizes[0];
         ensure!(rows >= least, "{rows} rows are too few for {least} components");
         let mut groups = BTreeMap::<usize, Vec<usize>>::new();
-        for &k in self.sizes.iter().filter(|&&k| k <= rows) {
+        let supported = (census.effective_rows().round() / LEAST_MEAN_ROWS) as usize;
+        let most = supported.clamp(least, rows);
+        for &k in self.sizes.iter().filter(|&&k| k <= most) {
             // Structures are screened against each other, so they need the same rows.
-            let screened = self.sizes[self.sizes.len() - 1].min(rows);
+            let screened = self.sizes[self.sizes.len() - 1].min(most);
             let size_for = if self.structures.len() > 1 { screened } else { k };
             let wanted = self.structures.iter().map(|s| sample_size(s.layout(), size_for, d)).max();
             let wanted = wanted.expect("there is a structure");

@@ -37,7 +37,9 @@ impl Trainer {
         let is_plain = is_given && self.tol.is_some();
         let has_prior = self.rule.prior.is_some() || self.variational.is_some();
         let has_own = self.rule.floors.ridge.is_some() || has_prior;
-        self.rule.parts.covariances && !is_plain && !has_own
+        // A start estimates covariances even if the updates after it do not.
+        let has_covariances = self.rule.parts.covariances || !is_given;
+        has_covariances && !is_plain && !has_own
     }
 }
 

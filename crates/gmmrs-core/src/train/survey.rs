@@ -185,9 +185,9 @@ fn draw(
     size: usize,
     random: &mut Random,
 ) -> Result<OwnedData> {
-    let drawn = source.rows_at(&census.places(size, random))?;
+    let drawn = OwnedData { labels: None, ..source.rows_at(&census.places(size, random))? };
     if census.are_counts() {
-        return Ok(OwnedData { labels: None, ..drawn });
+        return Ok(drawn);
     }
     Ok(with_multiplicities(drawn.view()))
 }

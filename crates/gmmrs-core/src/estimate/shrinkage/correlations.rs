@@ -19,6 +19,8 @@ const CAUTION: f64 = 0.5;
 /// The search for a target's strength goes down in steps of this ratio, and takes at most so many.
 const STRENGTH_RATIO: f64 = 2.5;
 const MOST_STRENGTHS: usize = 16;
+/// Leaving a row out must leave some spread to predict it by. That takes three rows, less rounding.
+const LEAST_LEFT_OUT_ROWS: f64 = 2.9999;
 /// Keeps the target of collinear columns positive definite.
 const LEAST_POOLED_SHARE: f64 = 1e-9;
 
@@ -143,8 +145,7 @@ impl Pool {
 fn best_strength(sample: &[f64], target: &[f64], rows: f64, d: usize) -> f64 {
     let least = unearned(freedom(rows) - d as f64);
     let most = MOST_PSEUDO_ROWS * d as f64 * fading(rows, enough_rows(d));
-    // Leaving a row out must leave some spread to predict it by.
-    if rows < 3.0 || most <= least {
+    if rows < LEAST_LEFT_OUT_ROWS || most <= least {
         return most.max(least);
     }
     let Some(spectrum) = linalg::relative_spectrum(sample, target, d) else { return least };

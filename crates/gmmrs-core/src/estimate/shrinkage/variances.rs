@@ -19,6 +19,8 @@ const MOST_PSEUDO_ROWS: f64 = 8.0;
 const PREDICTIVE_ROWS: f64 = 2.0;
 /// With less freedom than this, a sample variance says nothing that is worth pooling.
 const LEAST_FREEDOM: f64 = 0.5;
+/// Two neighbouring values in equal shares have the variance of their floor, but for rounding.
+const ON_FLOOR: f64 = 1.0 + 1e-6;
 
 pub struct Shrunk {
     /// (K, D)
@@ -135,7 +137,11 @@ fn unbiased_logarithms(samples: &Samples, variances: &Array2<f64>) -> Result<Arr
             let bias = bias(samples.rows[k]);
             let has_rows = freedom(samples.rows[k]) > LEAST_FREEDOM;
             for (value, &floor) in values.iter_mut().zip(samples.floors_of(k)) {
-                *value = if has_rows && *value > floor { value.ln() - bias } else { f64::NAN };
+                *value = if has_rows && *value > ON_FLOOR * floor {
+                    value.ln() - bias
+                } else {
+                    f64::NAN
+                };
             }
             Ok(())
         },

@@ -39,7 +39,7 @@ fn fill_with<T: Real>(rows: &mut ndarray::Array2<T>, values: &[f64]) {
 }
 
 impl Starter<'_> {
-    /// Puts any holes in the rows at work at their expected values under `model`.
+    /// Fills any holes in the rows at work. Their expected values could lie between the clusters.
     pub(super) fn refill(&mut self, model: &Gmm) -> Result<()> {
         let Some(observed) = self.batch.with_holes.as_ref().map(OwnedRows::view) else {
             return Ok(());
@@ -47,10 +47,10 @@ impl Starter<'_> {
         let standard = "standard layout";
         match &mut self.batch.data.rows {
             OwnedRows::F32(rows) => {
-                model.impute(observed, Filling::Mean, rows.as_slice_mut().expect(standard))
+                model.impute(observed, Filling::Likeliest, rows.as_slice_mut().expect(standard))
             }
             OwnedRows::F64(rows) => {
-                model.impute(observed, Filling::Mean, rows.as_slice_mut().expect(standard))
+                model.impute(observed, Filling::Likeliest, rows.as_slice_mut().expect(standard))
             }
         }
     }

@@ -13,6 +13,8 @@ const SHRUNK_GAIN: f64 = 1.5;
 const AMPLE_SHARE: f64 = 0.1;
 /// A component with fewer rows than this always is, unless that is nearly the average.
 const LEAST_ROWS: f64 = 3.0;
+/// A whole number of rows may come out this much too low, depending on the columns' units.
+const ROUNDED_ROWS: f64 = 1e-4;
 
 /// More than the last rows of a heavy tail gain in each column from a component of their own.
 const TAIL_GAIN: f64 = 3.0;
@@ -58,7 +60,7 @@ impl Judge {
     }
 
     pub fn has_few_rows(&self, weight: f64) -> bool {
-        weight * self.rows < self.least_rows
+        weight * self.rows + ROUNDED_ROWS < self.least_rows
     }
 
     /// Whether component `k` has few rows, and is not a cluster apart from all the others either.
@@ -128,13 +130,18 @@ impl Judge {
 
 fn is_apart(model: &Gmm, k: usize) -> bool {
     let d = model.n_features();
-    let variances: Vec<f64> = model.layout().variances(model.covariance(k), d).collect();
+    let variances_of = |k| model.layout().variances(model.covariance(k), d).collect::<Vec<f64>>();
+    let variances = variances_of(k);
     let own = model.mean(k);
     let is_far = |other: usize| {
         let mean = model.mean(other);
+        // Some variances of a few rows are small by chance. The other's shape, at their scale, is not.
+        let shape = variances_of(other);
+        let scale = (sum(d, |j| (variances[j] / shape[j]).ln()) / d as f64).exp();
+        let distance = sum(d, |j| (own[j] - mean[j]).powi(2) / variances[j].max(scale * shape[j]));
         // In many columns, the mean of a few rows is this far from their centre by chance alone.
         let by_chance = d as f64 / CLUSTER_ROWS;
-        sum(d, |j| (own[j] - mean[j]).powi(2) / variances[j]) > APART * APART + by_chance
+        distance > APART * APART + by_chance
     };
     (0..model.n_components()).all(|other| other == k || is_far(other))
 }

@@ -1,5 +1,7 @@
 //! A unit for each column, so that a start does not depend on how the data was measured.
 
+use std::cmp::Ordering;
+
 use ndarray::Array2;
 
 use crate::estimate::Resolution;
@@ -72,7 +74,14 @@ fn centre_and_unit(rows: Rows, column: usize) -> Result<(f64, f64)> {
         rows.count()
     );
     values.sort_unstable_by(f64::total_cmp);
-    let quantile = |p: f64| values[(p * (values.len() - 1) as f64).round() as usize];
+    // Ranks count from the nearer end, so that a column and its negative have the same unit.
+    let last = values.len() - 1;
+    let rank = |p: f64| (p * last as f64).round() as usize;
+    let quantile = |p: f64| match p.total_cmp(&0.5) {
+        Ordering::Less => values[rank(p)],
+        Ordering::Equal => values[last / 2].midpoint(values[last.div_ceil(2)]),
+        Ordering::Greater => values[last - rank(1.0 - p)],
+    };
     let eighth_from = |sixteenths: u8| {
         let start = f64::from(sixteenths) / 16.0;
         quantile(start + 0.125) - quantile(start)

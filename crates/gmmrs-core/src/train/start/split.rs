@@ -16,6 +16,9 @@ const MIXED_SCALES: f64 = 3.0;
 /// One Gaussian cut in two gains 0.73 of what the labels cost, and two 7 deviations apart gain twice it.
 const CLEAR_MARGIN: f64 = 1.5;
 const BLOCK_ROWS: usize = 1024;
+/// Rows on a grid lie exactly on a border, or score alike. Within this much, in nats or in squared
+/// units, they count as tied, so that the rounding of their units does not part them.
+const TIED: f64 = 1e-7;
 
 /// Where to cut a component's rows.
 #[derive(Clone, Copy, PartialEq)]
@@ -125,10 +128,13 @@ impl Starter<'_> {
         if how == Cut::Natural
             && let Some(median) = shell(model, k, members.iter().map(|&row| scores[row]).collect())
         {
-            return Border::Shell(median);
+            return Border::Shell(median - TIED);
         }
         let faced = match how {
-            Cut::Peel => members.iter().min_by(|&&a, &&b| scores[a].total_cmp(&scores[b])),
+            Cut::Peel => {
+                let lowest = members.iter().map(|&row| scores[row]).fold(f64::INFINITY, f64::min);
+                members.iter().find(|&&row| scores[row] <= lowest + TIED)
+            }
             _ => members.get((draw * members.len() as f64) as usize),
         };
         let Some(&faced) = faced else { return Border::Shell(f64::NEG_INFINITY) };
@@ -140,7 +146,8 @@ impl Starter<'_> {
             towards.iter().zip(units).map(|(length, unit)| length / (unit * unit)).collect()
         };
         let reach = linalg::sum(d, |j| towards[j] * normal[j]);
-        Border::Plane { normal, offset: if how == Cut::Peel { 0.5 * reach } else { 0.0 } }
+        let offset = if how == Cut::Peel { 0.5 * reach } else { 0.0 };
+        Border::Plane { normal, offset: offset + TIED }
     }
 
     /// Turns each row's component into its half.
