@@ -94,3 +94,12 @@ def test_audio_that_does_not_suit_is_explained(cli, tmp_path):
         ("train . -k 1 -o wide.wav", "would overwrite"),
     ]:
         assert message in cli(*arguments.split(), fails=True).stderr
+
+
+def test_mp3_is_decoded_in_one_run(tmp_path, capfd):
+    samples, _ = voices.say(["sir", "rum"] * 40, np.random.default_rng(0))
+    soundfile.write(tmp_path / "a.mp3", resample_poly(samples, 2, 1), 16_000)
+    soundfile.write(tmp_path / "a.wav", *soundfile.read(tmp_path / "a.mp3"), "FLOAT")
+    found, expected = (Dataset(tmp_path / name).read() for name in ("a.mp3", "a.wav"))
+    np.testing.assert_allclose(found, expected, atol=0.01)
+    assert capfd.readouterr().err == ""

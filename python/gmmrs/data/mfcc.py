@@ -206,6 +206,8 @@ def _opened(recording: Recording) -> Iterator[Any]:
             # Given a descriptor, the library reads without calling back into Python.
             handle = file if recording.is_command else file.fileno()
             with soundfile.SoundFile(handle, closefd=False) as sound:
+                # Otherwise soundfile seeks after each read, which garbles the next frames of MP3.
+                sound.seekable = lambda: False
                 yield sound
     except soundfile.LibsndfileError as error:
         raise ValueError(f"it cannot be read as audio: {error.error_string}") from None
