@@ -52,6 +52,16 @@ def test_a_subclass_with_its_own_step_gets_what_scikit_learn_gives(name, mixin):
     assert ours.get_params() == pair(name)[0](**SETTINGS).get_params()
 
 
+@both_classes
+def test_a_subclass_can_watch_each_iteration(name):
+    class Watches:
+        def _print_verbose_msg_iter_end(self, n_iter, change):
+            self.seen = [*getattr(self, "seen", []), self.means_.copy()]
+
+    ours, theirs = (type("Own", (Watches, base), {})(**SETTINGS).fit(X) for base in pair(name))
+    assert_array_equal(ours.seen, theirs.seen)
+
+
 def test_a_step_set_on_one_object_is_run():
     estimator = GaussianMixture(**SETTINGS)
     estimator._m_step = lambda *_, **__: setattr(estimator, "means_", X[:2])

@@ -20,6 +20,9 @@ _FITTING = (
     "_initialize",
     "_initialize_parameters",
     "_m_step",
+    "_print_verbose_msg_init_beg",
+    "_print_verbose_msg_init_end",
+    "_print_verbose_msg_iter_end",
     "_set_parameters",
 )
 # What "auto" means to scikit-learn's code, which was written for these defaults.
