@@ -1,5 +1,5 @@
 //! The SIMD kernels, behind a [`Scorer`] and an [`Accumulator`]. Each is written once, for both
-//! float types and every instruction set.
+//! float types and every instruction set. [`Codewords`] is the scorer of k-means.
 //!
 //! ```text
 //! rows --Scorer--> Scores --normalise--> Posteriors --Accumulator--> Moments
@@ -17,10 +17,6 @@ mod sum;
 pub mod tuning;
 
 pub use holes::{HoleScorer, HoledStrip};
-pub use precision::Precision;
-pub use score::{Gaussians, Need, Plan, Ranking, Route, Scorer, nearest};
-pub use scores::{Lists, Posteriors, Scores, Table};
+pub use score::{Codewords, Gaussians, Need, Plan, Ranking, Route, Scorer};
+pub use scores::{Lists, Scores};
 pub use sum::{Accumulator, Finished, Moments, Summing};
-
-// OLD PATHS
-pub(crate) use crate::base::pieces::cut;

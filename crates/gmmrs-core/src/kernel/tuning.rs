@@ -51,6 +51,13 @@ pub const SIEVE_BAND: Cost = Cost { fixed: 4.0, each: 1.4 };
 
 /// Rows on which a pass tries the screen or the sieve, to see whether it pays.
 pub const PROBED_ROWS: usize = 16;
+/// A short cut must save this share of the dense kernel's work on the rows that are probed.
+pub const LEAST_SAVING: f64 = 0.1;
+
+/// In ranking up to so many components, counting the better ones of each is faster than sorting.
+pub const MOST_COUNTED: usize = 256;
+/// In filling so many rows of a strip, one loop over its holes beats a short one for each row.
+pub const FILLED_TOGETHER: u32 = 12;
 
 /// Summing one listed row into one component.
 pub fn listed_sum(layout: Layout) -> Cost {

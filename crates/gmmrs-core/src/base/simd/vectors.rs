@@ -162,3 +162,17 @@ pub fn cast<X: Real, T: Real>(values: &[X], out: &mut [T]) {
         *slot = T::of(value.wide());
     }
 }
+
+/// ‖a − b‖², in whichever order is fastest.
+#[inline(always)]
+pub fn squared_distance<S: Simd>(simd: S, a: &[f64], b: &[f64]) -> f64 {
+    let a = a.chunks_exact(lanes::<f64, S>(simd));
+    let b = b.chunks_exact(lanes::<f64, S>(simd));
+    let mut sums = splat(simd, 0.0);
+    let rest: f64 = a.remainder().iter().zip(b.remainder()).map(|(a, b)| (a - b) * (a - b)).sum();
+    for (a, b) in a.zip(b) {
+        let gap = load(simd, a, 0) - load(simd, b, 0);
+        sums = gap.mul_add(gap, sums);
+    }
+    sums.reduce_sum() + rest
+}

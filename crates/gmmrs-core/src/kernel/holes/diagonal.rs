@@ -1,54 +1,16 @@
 //! Diagonal covariances, under which a hole is a term left out of a sum.
 
-use std::f64::consts::PI;
-
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::{Gammas, Model, Strip, set_bits};
+use super::model::Model;
+use super::strip::{Gammas, Strip, set_bits};
 use crate::Layout;
 use crate::kernel::sum::{Moments, Summing, Sums};
-use crate::simd::{Buffer, Lanes, Real, STRIP, add_wide, lanes, load, padded, splat, store, zeros};
-
-/// One column of one component: a cell x takes ((x − mean) scale)² + constant from the score.
-#[derive(Clone, Copy)]
-struct Term<T> {
-    mean: T,
-    scale: T,
-    constant: T,
-}
-
-pub struct Packed<T> {
-    /// (K, D)
-    terms: Vec<Term<T>>,
-    /// (K, D padded), as are the variances.
-    means: Buffer<T>,
-    variances: Buffer<T>,
-}
-
-impl<T: Real> Packed<T> {
-    fn of(model: Model<'_>) -> &Self {
-        T::pick(&model.marginals.packed).diagonal.get_or_init(|| Box::new(Self::new(model)))
-    }
-
-    fn new(Model { gaussians, marginals }: Model) -> Self {
-        let width = padded::<T>(gaussians.features());
-        let mut terms = Vec::with_capacity(gaussians.means.len());
-        let mut means = zeros(gaussians.count() * width);
-        let mut variances = zeros(gaussians.count() * width);
-        for ((k, j), &scale) in marginals.scales.indexed_iter() {
-            let mean = T::of(gaussians.means[[k, j]] - gaussians.centre()[j]);
-            let constant = T::of((PI.sqrt() / scale).ln());
-            terms.push(Term { mean, scale: T::of(scale), constant });
-            means[k * width + j] = mean;
-            variances[k * width + j] = T::of(marginals.variances[[k, j]]);
-        }
-        Self { terms, means, variances }
-    }
-}
+use crate::simd::{Lanes, Real, STRIP, add_wide, lanes, load, splat, store};
 
 #[simd]
-pub(super) fn score<T: Real, S: Simd>(
+pub fn score<T: Real, S: Simd>(
     simd: S,
     model: Model,
     strip: &Strip<T>,
@@ -73,7 +35,7 @@ fn score_tiles<T: Real, S: Simd, const V: usize, const C: usize, const DENSITIES
     table: &mut [Lanes<T>],
 ) {
     let d = columns.len();
-    let all_terms = &Packed::<T>::of(model).terms;
+    let all_terms = &model.terms::<T>().cells;
     let zero = splat(simd, T::zero());
     let last = table.len() - 1;
     for first_component in (0..=last).step_by(C) {
@@ -99,7 +61,7 @@ fn score_tiles<T: Real, S: Simd, const V: usize, const C: usize, const DENSITIES
             }
             for c in 0..C {
                 let k = component(c);
-                let start = if DENSITIES { model.marginals.log_weights[k] } else { 0.0 };
+                let start = if DENSITIES { model.marginals().log_weights[k] } else { 0.0 };
                 for v in 0..V {
                     store(splat(simd, T::of(start)) - sums[c][v], &mut table[k], tile * V + v);
                 }
@@ -110,14 +72,14 @@ fn score_tiles<T: Real, S: Simd, const V: usize, const C: usize, const DENSITIES
 
 /// A hole adds nothing to the first moment about the mean, and its variance to the second.
 #[simd]
-pub(super) fn add<T: Real, S: Simd>(
+pub fn add<T: Real, S: Simd>(
     simd: S,
     model: Model,
     strip: &mut Strip<T>,
     gammas: &Gammas<T>,
     moments: &mut Moments,
 ) {
-    let packed = Packed::<T>::of(model);
+    let packed = model.terms::<T>();
     let width = strip.centre.len();
     let crowded = Summing::new::<T>(Layout::Diagonal, strip.rows.width()).crowded;
     let mut has_rows = false;

@@ -10,16 +10,16 @@ use fearless_simd::prelude::*;
 
 use super::factor::{Factor, Spread, dot};
 use super::group::Group;
-use super::{Gammas, Model, Strip, set_bits};
+use super::model::Model;
+use super::strip::{Gammas, Strip, set_bits};
 use crate::kernel::sum::{Deviations, Moments, Share, add_full};
+use crate::kernel::tuning::FILLED_TOGETHER;
 use crate::simd::bits::list_lanes;
 use crate::simd::{Buffer, Lanes, Real, STRIP, Vector, lanes, load, room, splat, store, zeros};
 use crate::vectorised;
 
 /// Rows whitened at once. With two rows of W that is eight sums, which hides their latency.
 const ROWS: usize = 4;
-/// For so many rows of a strip, one loop over all its holes beats a short one for each row.
-const FILLED_TOGETHER: u32 = 12;
 
 pub struct Scratch<T> {
     factor: Factor<T>,
@@ -67,7 +67,7 @@ impl<T: Real> Default for Scratch<T> {
 
 impl<T: Real> Scratch<T> {
     #[inline(always)]
-    pub(super) fn score<S: Simd>(
+    pub fn score<S: Simd>(
         &mut self,
         simd: S,
         model: Model,
@@ -76,7 +76,7 @@ impl<T: Real> Scratch<T> {
         table: &mut [Lanes<T>],
     ) {
         let len = lanes::<T, S>(simd);
-        let groups = Group::<T>::all(model, len);
+        let groups = model.groups::<T>(len);
         let patterns = &strip.patterns;
         let count = strip.range.len();
         let zero = splat(simd, T::zero());
@@ -162,7 +162,7 @@ impl<T: Real> Scratch<T> {
         self.fills[hole * self.stride + k]
     }
 
-    pub(super) fn spread(
+    pub fn spread(
         &mut self,
         model: Model,
         strip: &Strip<T>,
@@ -171,7 +171,7 @@ impl<T: Real> Scratch<T> {
     ) -> Spread<'_, T> {
         let lanes = vectorised!(simd => {
             let len = lanes::<T, _>(simd);
-            self.invert(simd, Group::all(model, len), k / len, strip, lane);
+            self.invert(simd, model.groups(len), k / len, strip, lane);
             len
         });
         Spread { factor: &self.factor, lane: k % lanes, lanes }
@@ -194,7 +194,7 @@ impl<T: Real> Scratch<T> {
     }
 
     #[inline(always)]
-    pub(super) fn add<S: Simd>(
+    pub fn add<S: Simd>(
         &mut self,
         simd: S,
         model: Model,
@@ -203,7 +203,7 @@ impl<T: Real> Scratch<T> {
         moments: &mut Moments,
     ) {
         let len = lanes::<T, S>(simd);
-        let groups = Group::<T>::all(model, len);
+        let groups = model.groups::<T>(len);
         room(&mut self.completed, strip.by_row.len()).copy_from_slice(&strip.by_row);
         self.places.clear();
         for lane in 0..strip.range.len() {
@@ -312,8 +312,8 @@ impl<T: Real> Scratch<T> {
     }
 
     /// Moves the conditional covariances that wait into the moments.
-    pub(super) fn finish(&mut self, model: Model, moments: &mut Moments) {
-        let (count, d) = model.gaussians.means.dim();
+    pub fn finish(&mut self, model: Model, moments: &mut Moments) {
+        let (count, d) = model.parameters.means.dim();
         for (index, sums) in self.spreads.iter_mut().enumerate() {
             if !std::mem::take(&mut self.is_waiting[index]) {
                 continue;

@@ -4,7 +4,8 @@ use std::f64::consts::PI;
 
 use ndarray::Array2;
 
-use super::{DOUBLE_INFLATION, Model};
+use super::marginals::Marginals;
+use crate::kernel::parameters::Parameters;
 use crate::linalg::{product, row};
 use crate::simd::{Buffer, Real, zeros};
 
@@ -30,17 +31,9 @@ pub struct Group<T> {
 }
 
 impl<T: Real> Group<T> {
-    /// The model's groups, for vectors of `lanes` values.
-    pub(super) fn all(model: Model<'_>, lanes: usize) -> &[Self] {
-        let size = (lanes * size_of::<T>() / 16).ilog2() as usize;
-        T::pick(&model.marginals.packed).groups[size].get_or_init(|| {
-            let starts = (0..model.gaussians.count()).step_by(lanes);
-            Box::new(starts.map(|start| Self::new(model, start, lanes)).collect())
-        })
-    }
-
-    fn new(model: Model, start: usize, lanes: usize) -> Self {
-        let width = model.gaussians.features().next_multiple_of(2);
+    /// The `lanes` components from `start` on.
+    pub fn new(parameters: &Parameters, marginals: &Marginals, start: usize, lanes: usize) -> Self {
+        let width = parameters.features().next_multiple_of(2);
         let vectors = |count: usize| zeros(count * lanes);
         let mut group = Self {
             width,
@@ -51,11 +44,11 @@ impl<T: Real> Group<T> {
             hole_constants: vectors(width),
             panels: vectors(width * (width / 2 + 1)),
             gram: vectors(width * width),
-            columns: (model.marginals.inflation > DOUBLE_INFLATION).then(|| vectors(width * width)),
+            columns: marginals.are_ill_conditioned().then(|| vectors(width * width)),
         };
-        let count = lanes.min(model.gaussians.count() - start);
+        let count = lanes.min(parameters.count() - start);
         for lane in 0..count {
-            group.put(model, start + lane, lane, lanes);
+            group.put(parameters, marginals, start + lane, lane, lanes);
         }
         // Spare lanes are left uncorrelated, so that they factorise too.
         if let Some(columns) = &mut group.columns {
@@ -67,22 +60,29 @@ impl<T: Real> Group<T> {
     }
 
     /// Writes component `k` into one lane.
-    fn put(&mut self, Model { gaussians, marginals }: Model, k: usize, lane: usize, lanes: usize) {
-        let d = gaussians.features();
+    fn put(
+        &mut self,
+        parameters: &Parameters,
+        marginals: &Marginals,
+        k: usize,
+        lane: usize,
+        lanes: usize,
+    ) {
+        let d = parameters.features();
         let scales = row(&marginals.scales, k);
         let write = |buffer: &mut Buffer<T>, values: &mut dyn Iterator<Item = f64>| {
             for (vector, value) in buffer.chunks_exact_mut(lanes).zip(values) {
                 vector[lane] = T::of(value);
             }
         };
-        let means = row(&gaussians.means, k).iter().zip(gaussians.centre());
+        let means = row(&parameters.means, k).iter().zip(parameters.centre());
         write(&mut self.means, &mut means.map(|(mean, centre)| mean - centre));
         write(&mut self.scales, &mut scales.iter().copied());
         write(&mut self.units, &mut scales.iter().map(|scale| scale.recip()));
         write(&mut self.hole_constants, &mut scales.iter().map(|scale| (PI.sqrt() / scale).ln()));
-        self.constant[lane] = T::of(gaussians.constants[k]);
+        self.constant[lane] = T::of(parameters.constants[k]);
 
-        let given = row(&gaussians.factors, k);
+        let given = row(&parameters.factors, k);
         let entry = |(i, j)| if j <= i && i < d { given[i * d + j] / scales[j] } else { 0.0 };
         let factor = Array2::from_shape_fn((self.width, self.width), entry);
         let mut panels = Vec::with_capacity(self.panels.len() / lanes);

@@ -50,20 +50,6 @@ pub fn score_scaled<T: Real, S: Simd>(
     Squares { strip, wanted, terms: means, difference, subtract }.fill(simd, table);
 }
 
-/// `constants[k] − scales[k] ‖x − means[k]‖²` for a whole strip, and each entry k of `table`.
-#[inline(always)]
-pub fn score_spherical<T: Real, S: Simd>(
-    simd: S,
-    strip: &[Lanes<T>],
-    means: &[T],
-    scales: &[T],
-    constants: &[T],
-    table: &mut [Lanes<T>],
-) {
-    let wanted = Wanted { rows: STRIP, components: (0..table.len()).into(), constants };
-    score_scaled(simd, strip, wanted, means, scales, table);
-}
-
 /// `subtract(k, constants[k], Σ_j difference(x_j, terms[k][j])²)`
 struct Squares<'a, T, P, D, F> {
     strip: &'a [Lanes<T>],

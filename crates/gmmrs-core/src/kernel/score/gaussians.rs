@@ -10,7 +10,7 @@ use super::pairs::PairKernel;
 use super::screen::Screen;
 use super::sieve::Sieve;
 use super::strips::StripKernel;
-use crate::kernel::holes::Marginals;
+use crate::kernel::holes::HoleParameters;
 use crate::kernel::parameters::Parameters;
 use crate::kernel::precision::Precision;
 use crate::simd::{Both, Buffer, Family, Real, cast, padded, zeros};
@@ -19,7 +19,7 @@ use crate::{Error, Layout, Result, RowFault, Rows};
 pub struct Gaussians {
     parameters: Parameters,
     /// Present if these Gaussians are for rows with holes.
-    pub(in crate::kernel) marginals: Option<Marginals>,
+    pub(super) holes: Option<HoleParameters>,
     // These are built on first use, and without a lock that a fork could leave held.
     packed: Both<Lazy>,
     screen: OnceBox<Option<Screen>>,
@@ -61,21 +61,21 @@ impl Gaussians {
         Ok(Self::of(Parameters::new(layout, weights, means, covariances)?, None))
     }
 
-    fn of(parameters: Parameters, marginals: Option<Marginals>) -> Self {
+    fn of(parameters: Parameters, holes: Option<HoleParameters>) -> Self {
         let packed = Both(OnceBox::new(), OnceBox::new());
-        Self { parameters, marginals, packed, screen: OnceBox::new() }
+        Self { parameters, holes, packed, screen: OnceBox::new() }
     }
 
     /// The same Gaussians, for rows in which NaN stands for a missing cell.
     pub fn for_holes(&self, weights: &[f64], covariances: &Array2<f64>) -> Self {
-        let marginals = Marginals::new(self, weights, covariances);
-        let keeps_arithmetic = marginals.allow_single(self.precision());
+        let holes = HoleParameters::new(self, weights, covariances);
+        let keeps_arithmetic = holes.allow_single(self.precision());
         let parameters = if keeps_arithmetic { self.parameters.clone() } else { self.uncentred() };
-        Self::of(parameters, Some(marginals))
+        Self::of(parameters, Some(holes))
     }
 
     pub fn are_for_holes(&self) -> bool {
-        self.marginals.is_some()
+        self.holes.is_some()
     }
 
     /// The means as the kernels for holes hold them in `T`, which their sums are about.

@@ -1,15 +1,17 @@
 //! Scoring: a [`Plan`] chooses the kernel for a pass, and each thread's [`Scorer`] runs it.
 
+mod codewords;
 mod diagonal;
+mod exact;
 mod few;
 mod full;
 mod gaussians;
-pub mod nearest;
 mod need;
 mod pairs;
 mod plan;
 mod rank;
 mod refine;
+mod route;
 mod scorer;
 mod screen;
 mod sieve;
@@ -17,8 +19,10 @@ mod strips;
 #[cfg(test)]
 mod tests;
 
+pub use codewords::Codewords;
 pub use gaussians::Gaussians;
 pub use need::Need;
 pub use plan::Plan;
 pub use rank::Ranking;
-pub use scorer::{Route, Scorer};
+pub use route::Route;
+pub use scorer::Scorer;

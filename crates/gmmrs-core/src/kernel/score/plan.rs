@@ -3,15 +3,13 @@
 
 use super::gaussians::Gaussians;
 use super::need::Need;
-use super::scorer::{Route, Scorer};
+use super::route::Route;
+use super::scorer::Scorer;
 use super::{sieve, strips};
 use crate::base::subset::Subset;
 use crate::kernel::precision::Precision;
-use crate::kernel::tuning;
+use crate::kernel::tuning::{self, LEAST_SAVING};
 use crate::{Layout, Real, Rows};
-
-/// A short cut must save this share of the dense kernel's work on the rows that are probed.
-const LEAST_SAVING: f64 = 0.1;
 
 /// How the scores that a job needs will be found for some rows.
 #[derive(Clone, Copy)]

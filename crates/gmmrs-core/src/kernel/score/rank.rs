@@ -5,13 +5,11 @@ use fearless_simd_macros::simd;
 
 use crate::base::pairs::Pair;
 use crate::kernel::scores::{Scores, Table};
+use crate::kernel::tuning::MOST_COUNTED;
 use crate::simd::bits::{lanes_in_use, list_lanes, positions_in_use};
 use crate::simd::softmax::maximum;
 use crate::simd::{Lanes, Real, STRIP, VECTORS, lanes, load, splat, store};
 use crate::vectorised;
-
-/// Up to this many candidates, counting the better ones of each is faster than sorting.
-const MOST_COUNTED: usize = 256;
 
 /// One thread's means of ranking: best first, and then lowest index.
 pub struct Ranking<T> {

@@ -3,43 +3,22 @@
 use std::ops::Range;
 
 use super::diagonal::Wanted;
+use super::exact::Kernels;
 use super::gaussians::Gaussians;
 use super::need::Need;
-use super::refine::Refiner;
+use super::route::Route;
 use super::screen::Screening;
 use super::sieve::{Sifted, Sifting};
 use crate::base::pairs::{ByComponent, Pair};
-use crate::base::stage::Stage;
 use crate::base::subset::Subset;
 use crate::kernel::holes::{HoleScorer, HoledStrip};
 use crate::kernel::precision::Precision;
 use crate::kernel::scores::{Lists, Scores, Table};
-use crate::kernel::{Moments, tuning};
+use crate::kernel::sum::Moments;
+use crate::kernel::tuning;
 use crate::simd::softmax::log_sum_exp;
-use crate::simd::{Buffer, Lanes, Real, STRIP, first_not_finite, room, room_for_lanes, zeros};
+use crate::simd::{Buffer, Real, first_not_finite, room, zeros};
 use crate::{Data, Error, Layout, Result, RowFault, Rows};
-
-/// The kernel that scores a strip.
-#[derive(Clone, Copy, Debug)]
-pub enum Route {
-    /// Every score, with the rows in the lanes.
-    Strips,
-    /// Every score, a row at a time.
-    Rows,
-    /// The needed scores under a diagonal model, found from estimates in 16 bits.
-    Screen(Need),
-    /// The needed scores under a full model, with the others dropped part of the way through.
-    Sieve(Need),
-}
-
-impl Route {
-    /// The better way to find every score of so many rows.
-    pub fn dense(gaussians: &Gaussians, rows: usize) -> Self {
-        let many_diagonal = gaussians.layout == Layout::Diagonal && gaussians.count() >= STRIP;
-        let few = if many_diagonal { tuning::FEW_ROWS_MANY_DIAGONAL } else { tuning::FEW_ROWS };
-        if rows <= few && !gaussians.are_for_holes() { Self::Rows } else { Self::Strips }
-    }
-}
 
 /// Scores strips of up to 64 rows.
 ///
@@ -59,41 +38,18 @@ pub struct Scorer<'a, T> {
     sifting: Sifting<T>,
 }
 
-/// The exact kernels, and the rows in the forms that they read.
-struct Kernels<'a, T> {
-    gaussians: &'a Gaussians,
-    rows: Rows<'a>,
-    /// What each component's squared distance is subtracted from.
-    constants: &'a [T],
-    refiner: Refiner<'a, T>,
-    stage: Stage<T>,
-    by_column: Buffer<T>,
-    by_row: Buffer<T>,
-    spare: Buffer<T>,
-}
-
 impl<'a, T: Real> Scorer<'a, T> {
-    /// A scorer that finds every score. [`super::Plan`] makes those that find fewer.
+    /// A scorer that finds every score. A `Plan` makes those that find fewer.
     pub fn new(gaussians: &'a Gaussians, rows: Rows<'a>) -> Self {
         Self::on_route(gaussians, rows, Route::dense(gaussians, rows.count()))
     }
 
     pub fn on_route(gaussians: &'a Gaussians, rows: Rows<'a>, route: Route) -> Self {
-        let constants = &gaussians.packed().constants;
-        let kernels = Kernels {
-            gaussians,
-            rows,
-            constants,
-            refiner: Refiner::new(gaussians, rows, constants),
-            stage: Stage::default(),
-            by_column: zeros(0),
-            by_row: zeros(0),
-            spare: zeros(0),
-        };
+        let hole_scorer = |holes| Box::new(HoleScorer::new(gaussians, holes, rows));
         Self {
             route,
-            kernels,
-            holes: HoleScorer::new(gaussians, rows),
+            kernels: Kernels::new(gaussians, rows),
+            holes: gaussians.holes.as_ref().map(hole_scorer),
             table: Table::default(),
             lists: Lists::default(),
             pairs: Vec::new(),
@@ -106,8 +62,7 @@ impl<'a, T: Real> Scorer<'a, T> {
 
     /// Subtracts the squared distances from these in place of ln w − ½ ln det 2πΣ.
     pub fn with_constants(mut self, constants: &'a [T]) -> Self {
-        self.kernels.constants = constants;
-        self.kernels.refiner = Refiner::new(self.kernels.gaussians, self.kernels.rows, constants);
+        self.kernels.set_constants(constants);
         if let Some(holes) = &mut self.holes {
             holes.gives_densities = false;
         }
@@ -348,7 +303,7 @@ impl<'a, T: Real> Scorer<'a, T> {
             gaussians.delicate::<T>().iter().map(|own| own.component as u32).collect();
         let everyone = (0..table.len()).into();
         let strip = Sifted {
-            by_column: kernels.by_column.as_chunks().0,
+            by_column: kernels.loaded_columns(),
             by_row: kernels.loaded_rows(rows),
             wanted: Wanted { rows: rows.len(), components: everyone, constants: kernels.constants },
             skipped: &delicate,
@@ -360,73 +315,5 @@ impl<'a, T: Real> Scorer<'a, T> {
         }
         cost + rows.len() as f64
             * tuning::dense_cost::<T>(Layout::Full, gaussians.features(), delicate.len())
-    }
-}
-
-impl<T: Real> Kernels<'_, T> {
-    fn load_columns(&mut self, rows: Subset) {
-        let strip = room_for_lanes(&mut self.by_column, self.gaussians.features());
-        self.stage.load_strip(&self.rows, rows, &self.gaussians.packed().centre, strip);
-    }
-
-    fn load_rows(&mut self, rows: Subset) {
-        let centre = &self.gaussians.packed().centre;
-        let out = room(&mut self.by_row, rows.len() * centre.len());
-        self.stage.load_padded(&self.rows, rows, centre, out);
-    }
-
-    fn loaded_rows(&self, rows: Subset) -> &[T] {
-        &self.by_row[..rows.len() * crate::simd::padded::<T>(self.gaussians.features())]
-    }
-
-    /// Scores rows whose columns have been loaded.
-    fn score_strip(&mut self, rows: Subset, components: Subset, table: &mut [Lanes<T>]) {
-        let wanted = Wanted { rows: rows.len(), components, constants: self.constants };
-        let strip = self.by_column.as_chunks().0;
-        self.gaussians.strip_kernel().score(strip, wanted, &mut self.spare, table);
-        self.refiner.mend_delicate(rows, components, table);
-    }
-
-    /// Scores pairs whose rows have been loaded.
-    fn score_pairs(&mut self, rows: Subset, pairs: &[Pair], scores: &mut [T]) {
-        self.gaussians.pair_kernel().score(&self.by_row, pairs, self.constants, scores);
-        self.refiner.mend_pairs(rows, pairs, scores);
-    }
-
-    /// The scores of each of a few rows under every component.
-    fn score_rows<'s>(
-        &mut self,
-        rows: Subset,
-        pairs: &mut Vec<Pair>,
-        scores: &'s mut Buffer<T>,
-    ) -> impl Iterator<Item = &'s [T]> + use<'s, T> {
-        let gaussians = self.gaussians;
-        let count = gaussians.count();
-        let by_component =
-            gaussians.layout == Layout::Diagonal && *gaussians.precision() != Precision::Uncentred;
-        let stride = if by_component { count.next_multiple_of(STRIP) } else { count };
-        let scores = room(scores, rows.len() * stride);
-        self.load_rows(rows);
-        if by_component {
-            gaussians.few_kernel().score(self.loaded_rows(rows), self.constants, scores);
-            for (row, scores) in rows.iter().zip(scores.chunks_exact_mut(stride)) {
-                self.refiner.mend_row(row, &mut scores[..count]);
-            }
-        } else {
-            pairs.clear();
-            for row in 0..rows.len() as u32 {
-                pairs.extend((0..count as u32).map(|component| Pair { row, component }));
-            }
-            self.score_pairs(rows, pairs, scores);
-        }
-        scores.chunks_exact(stride).map(move |scores| &scores[..count])
-    }
-
-    /// Fails, naming the cause, unless the best score of each row is finite.
-    fn check(&self, rows: Subset, top: &[T]) -> Result<()> {
-        match crate::vectorised!(_ => first_not_finite(top)) {
-            Some(position) => Err(self.rows.blame(rows.get(position), T::NAME)),
-            None => Ok(()),
-        }
     }
 }

@@ -4,7 +4,8 @@ use ndarray::Array2;
 
 use super::{Need, Plan, Ranking, Route, Scorer};
 use crate::base::pieces::cut;
-use crate::kernel::{Precision, Scores};
+use crate::kernel::precision::Precision;
+use crate::kernel::scores::Scores;
 use crate::simd::STRIP;
 use crate::testing::{draw, joint, random_model};
 use crate::{Gmm, Layout, Real, Rows, Structure};

@@ -48,8 +48,8 @@ pub fn add_diagonal<A: Real, S: Simd>(
         let start = first_vector * len;
         with_constant!(size.min(vectors - first_vector), N in [1, 2, 3, 4, 5] => {
             let mut centres = [zero; N];
-            for v in 0..N - 1 {
-                centres[v] = load(simd, &centre[start..], v);
+            for (v, whole) in centres[..N - 1].iter_mut().enumerate() {
+                *whole = load(simd, &centre[start..], v);
             }
             let last = start + (N - 1) * len;
             centres[N - 1] = load_first(simd, &centre[last..], (d - last).min(len), A::zero());

@@ -4,8 +4,8 @@ use ndarray::Array2;
 
 use super::axes::Principal;
 use super::floor::{clears, in_units};
+use super::problem::{FittedCovariances, Problem};
 use super::spectra::{Spectra, count_at_floor};
-use super::{FittedCovariances, Problem};
 use crate::linalg::{row, stack};
 use crate::{Error, Layout, Result};
 

@@ -14,18 +14,20 @@ mod equal_volume;
 mod floor;
 mod inverse;
 mod oriented;
+mod problem;
 mod proportional;
 mod spectra;
 
 use ndarray::{Array2, ArrayView1};
 
 pub use floor::raise_to;
+pub use problem::FittedCovariances;
 
 use super::Structure;
 use super::geometry::{Geometry, Sharing};
-use crate::linalg::{add_scaled, first_where, row, row_mut, stack};
+use crate::linalg::{first_where, row, row_mut, stack};
 use crate::{Error, Layout, Result, parallel};
-use spectra::Spectra;
+use problem::{Problem, weighted_sum};
 
 /// The share of a component with no rows: enough to define its fit, too little to sway another's.
 const LEAST_SHARE: f64 = 1e-12;
@@ -49,24 +51,6 @@ pub struct CovarianceStep<'a> {
     /// Components that keep their previous covariance whole. That fixes what the others share with
     /// them, even below the floor.
     pub frozen: &'a [usize],
-}
-
-pub struct FittedCovariances {
-    /// (K, layout size)
-    pub covariances: Array2<f64>,
-    /// How many directions of each component the floor holds up.
-    pub raised: Vec<usize>,
-}
-
-/// The step for a structure whose components have some of their geometry in common.
-struct Problem<'a> {
-    geometry: Geometry,
-    targets: Array2<f64>,
-    /// The counts, scaled to sum to 1.
-    shares: Vec<f64>,
-    floor: Vec<f64>,
-    previous: Option<&'a Array2<f64>>,
-    frozen: &'a [usize],
 }
 
 impl<'a> CovarianceStep<'a> {
@@ -214,53 +198,6 @@ impl<'a> CovarianceStep<'a> {
     }
 }
 
-impl Problem<'_> {
-    fn count(&self) -> usize {
-        self.shares.len()
-    }
-
-    fn features(&self) -> usize {
-        self.floor.len()
-    }
-
-    fn has_floor(&self) -> bool {
-        self.floor.iter().all(|&least| least > 0.0)
-    }
-
-    fn target(&self, k: usize) -> &[f64] {
-        row(&self.targets, k)
-    }
-
-    /// A frozen component, whose target is its covariance and fixes all that is shared.
-    fn pinned(&self) -> Option<usize> {
-        self.frozen.first().copied()
-    }
-
-    /// A start for the volumes, up to a factor. Among covariances of one shape, traces are that.
-    fn starting_volumes(&self) -> Vec<f64> {
-        let layout = self.geometry.layout();
-        let Some(previous) = self.previous else { return vec![1.0; self.count()] };
-        let trace = |k| layout.variances(row(previous, k), self.features()).sum();
-        (0..self.count()).map(trace).collect()
-    }
-
-    fn for_each_component<R: Send>(
-        &self,
-        work: impl Fn(usize) -> Result<R> + Sync,
-    ) -> Result<Vec<R>> {
-        let cycles = self.count() * Layout::Full.factor_cycles(self.features());
-        parallel::map(self.count(), cycles, work)
-    }
-
-    /// VEI and EVI.
-    fn fit_diagonal(&self) -> FittedCovariances {
-        let floors = Array2::from_shape_fn(self.targets.dim(), |(_, j)| self.floor[j]);
-        let covariances = Spectra::new(self).fit(&self.targets, &floors);
-        let raised = spectra::count_at_floor(&covariances, &floors);
-        FittedCovariances { covariances, raised }
-    }
-}
-
 /// Counts scaled to sum to 1, and then kept to at least `least`. Equal if all are zero.
 fn shares(counts: &[f64], least: f64) -> Vec<f64> {
     let total: f64 = counts.iter().sum();
@@ -268,13 +205,4 @@ fn shares(counts: &[f64], least: f64) -> Vec<f64> {
         return vec![1.0 / counts.len() as f64; counts.len()];
     }
     counts.iter().map(|count| (count / total).max(least)).collect()
-}
-
-/// Σ weights[k] rows[k]
-fn weighted_sum(rows: &Array2<f64>, weights: &[f64]) -> Vec<f64> {
-    let mut sum = vec![0.0; rows.ncols()];
-    for (k, &weight) in weights.iter().enumerate() {
-        add_scaled(&mut sum, weight, row(rows, k));
-    }
-    sum
 }

@@ -5,8 +5,8 @@ use ndarray::Array2;
 use super::axes::Principal;
 use super::floor::{exceeds, in_units, raise_to};
 use super::inverse::Inverse;
+use super::problem::{FittedCovariances, Problem, weighted_sum};
 use super::spectra::{MOST_ALTERNATIONS, SETTLED};
-use super::{FittedCovariances, Problem, weighted_sum};
 use crate::{Error, Layout, Result, parallel};
 
 /// A volume within this ratio of a limit rests on it, as far as the alternation can tell.

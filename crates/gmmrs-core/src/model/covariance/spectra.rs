@@ -6,7 +6,7 @@
 use ndarray::{Array2, Zip};
 
 use super::floor::ROUNDING;
-use super::{Problem, weighted_sum};
+use super::problem::{FittedCovariances, Problem, weighted_sum};
 use crate::linalg::{row, row_mut, sum};
 use crate::model::geometry::Sharing;
 
@@ -19,6 +19,16 @@ pub const MOST_ALTERNATIONS: usize = 100;
 const MOST_NEWTON_STEPS: usize = 50;
 /// A target of zero counts as this share of its floor, so that it has a logarithm.
 const LEAST_TARGET: f64 = 1e-12;
+
+impl Problem<'_> {
+    /// VEI and EVI.
+    pub fn fit_diagonal(&self) -> FittedCovariances {
+        let floors = Array2::from_shape_fn(self.targets.dim(), |(_, j)| self.floor[j]);
+        let covariances = Spectra::new(self).fit(&self.targets, &floors);
+        let raised = count_at_floor(&covariances, &floors);
+        FittedCovariances { covariances, raised }
+    }
+}
 
 pub struct Spectra<'a> {
     problem: &'a Problem<'a>,

@@ -24,7 +24,13 @@ pub struct AmDiagGmm {
     pool: Pool,
     // These are built on first use.
     pdfs: OnceBox<Vec<Gmm>>,
-    groups: OnceBox<Vec<score::Group>>,
+    groups: OnceBox<Vec<Group>>,
+}
+
+/// Consecutive pdfs, with their Gaussians as one mixture.
+struct Group {
+    pdfs: Range<usize>,
+    pooled: Gmm,
 }
 
 impl AmDiagGmm {

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use super::AmDiagGmm;
+use super::{AmDiagGmm, Group};
 use crate::base::pieces::cut;
 use crate::kernel::Scorer;
 use crate::simd::transpose::store_rows;
 use crate::simd::{STRIP, first_not_finite, softmax};
-use crate::{Gmm, Real, Result, Rows, in_precision, parallel, vectorised};
+use crate::{Real, Result, Rows, in_precision, parallel, vectorised};
 
 /// Gaussians scored together: enough to pay for transposing a strip, and their scores and
 /// parameters still fit the second-level cache.
@@ -15,12 +15,6 @@ const GROUP_GAUSSIANS: usize = 512;
 /// Chunks of rows, if there are rows enough, so that the threads end together.
 const LEAST_CHUNKS: usize = 16;
 const MOST_CHUNK_ROWS: usize = 4 * STRIP;
-
-/// Consecutive pdfs, with their Gaussians as one mixture.
-pub(super) struct Group {
-    pdfs: Range<usize>,
-    pooled: Gmm,
-}
 
 impl AmDiagGmm {
     /// The log-likelihood of each row under each pdf: (N, pdfs).

@@ -8,8 +8,8 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-use super::Verifier;
 use super::terms::{FrameTerms, stride};
+use super::{PANEL, Verifier};
 use crate::base::pairs::ByComponent;
 use crate::base::pieces::{cut, even_size};
 use crate::simd::softmax::log_sum_lanes;
@@ -17,8 +17,6 @@ use crate::simd::{Buffer, Lanes, STRIP, lanes, load, splat, store, with_constant
 use crate::speech::Utterances;
 use crate::{Gmm, Real, Result, Rows, parallel, vectorised};
 
-/// Speakers in a panel.
-pub const PANEL: usize = STRIP;
 /// Frames scored at once. With two vectors of speakers, their twelve sums fit AVX2's registers.
 const TILE: usize = 6;
 /// The most (frame, component) pairs in a block, whose exponents stay in the last-level cache.

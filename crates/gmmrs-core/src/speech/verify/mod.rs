@@ -18,12 +18,14 @@ mod trials;
 
 use once_cell::race::OnceBox;
 
-use crate::simd::{Both, Buffer, Family};
+use crate::simd::{Both, Buffer, Family, STRIP};
 use crate::speech::Utterances;
 use crate::{Gmm, Real, Result, ensure, in_precision, parallel};
 
 /// With fewer speakers than this, exact scores come faster from each speaker's own mixture.
 const MANY_SPEAKERS: usize = 24;
+/// Speakers whose terms lie side by side, one to a lane.
+const PANEL: usize = STRIP;
 
 /// One utterance to be scored against one speaker.
 #[derive(Clone, Copy)]
@@ -58,7 +60,7 @@ impl Verifier {
         let k = ubm.n_components();
         ensure!(weights.len() == count * k, "each speaker needs {k} weights");
         let lazy = |count| (0..count).map(|_| Both(OnceBox::new(), OnceBox::new())).collect();
-        let panels = lazy(count.div_ceil(matrix::PANEL));
+        let panels = lazy(count.div_ceil(PANEL));
         let verifier = Self { ubm, weights, means, panels, speakers: lazy(count) };
         parallel::map(count, verifier.means.len(), |speaker| verifier.check_speaker(speaker))?;
         Ok(verifier)

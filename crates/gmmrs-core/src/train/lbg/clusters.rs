@@ -6,9 +6,9 @@ use ndarray::Array2;
 
 use crate::base::pieces::cut;
 use crate::base::stage::Stage;
-use crate::kernel::nearest::{MARGIN, nearest_two, squared_distance};
+use crate::kernel::Codewords;
 use crate::linalg::{add_scaled, stack};
-use crate::simd::{STRIP, padded, zeros};
+use crate::simd::{STRIP, padded, squared_distance, zeros};
 use crate::{Result, ensure, parallel, vectorised};
 
 /// Values that a thread assigns at a time: they stay in its cache until they have been summed.
@@ -151,7 +151,7 @@ impl<'a> Clusters<'a> {
         vectorised!(simd => for (cluster, old) in self.earlier.chunks_exact(self.width).enumerate() {
             furthest = furthest.max(squared_distance(simd, old, self.codeword(cluster)));
         });
-        furthest.sqrt() * (1.0 + MARGIN)
+        furthest.sqrt() * (1.0 + Codewords::MARGIN)
     }
 
     /// Returns the chunk's summed squared distance. By Hamerly's bound, a row that is nearer to
@@ -164,7 +164,7 @@ impl<'a> Clusters<'a> {
         let mut squares = 0.0;
         vectorised!(simd => for (index, member) in members.iter_mut().enumerate() {
             let own = squared_distance(simd, row(index), self.codeword(member.label));
-            member.clearance = (member.clearance * (1.0 - MARGIN) - drift).max(0.0);
+            member.clearance = (member.clearance * (1.0 - Codewords::MARGIN) - drift).max(0.0);
             if own < member.clearance * member.clearance {
                 squares += own;
             } else {
@@ -180,10 +180,10 @@ impl<'a> Clusters<'a> {
         for range in cut(0..doubtful.len(), STRIP) {
             stage.load_strip(&gathered.view().into(), range.clone(), &origin, strip);
             vectorised!(simd => {
-                let [labels, runners_up] = nearest_two(simd, strip, &self.codewords);
+                let nearest = Codewords(&self.codewords).nearest(simd, strip);
                 for (lane, &index) in doubtful[range.clone()].iter().enumerate() {
-                    let label = labels[lane] as usize;
-                    members[index] = Member { label, clearance: runners_up[lane].sqrt() };
+                    let label = nearest.labels[lane] as usize;
+                    members[index] = Member { label, clearance: nearest.clearances[lane].sqrt() };
                     squares += squared_distance(simd, row(index), self.codeword(label));
                 }
             });

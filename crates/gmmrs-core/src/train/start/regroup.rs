@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, BinaryHeap};
 
 use super::Draft;
 use super::judge::Judge;
-use crate::kernel::cut;
+use crate::base::pieces::cut;
 use crate::model::Component;
 use crate::stats::Candidates;
 use crate::{Data, Gmm, Result, Selection, Structure, parallel};

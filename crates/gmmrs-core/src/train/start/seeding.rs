@@ -3,7 +3,7 @@
 use rand::RngExt;
 
 use crate::base::pieces::{chunk_rows, cut};
-use crate::kernel::nearest::score_spherical;
+use crate::kernel::Codewords;
 use crate::linalg::sum;
 use crate::simd::{Buffer, Lanes, STRIP, zeros};
 use crate::{Data, Random, Result, parallel, vectorised};
@@ -60,7 +60,6 @@ pub fn spread_rows(data: Data, k: usize, random: &mut Random) -> Result<Vec<usiz
     let mut trial_potential = vec![0.0; strips * trials];
     let per_row = (trials * (points.features + 8)) as f64 / 16.0;
     let chunk = chunk_rows(strips * STRIP, per_row, 0) / STRIP;
-    let (signs, origin) = (vec![-1.0; trials], vec![0.0; trials]);
     let mut chosen = Vec::with_capacity(k);
     while chosen.len() < k {
         let candidates: Option<Vec<usize>> =
@@ -82,7 +81,7 @@ pub fn spread_rows(data: Data, k: usize, random: &mut Random) -> Result<Vec<usiz
             || (),
             |(), (range, (tables, sums))| {
                 vectorised!(simd => for ((strip, table), sums) in range.clone().zip(tables.chunks_mut(trials)).zip(sums.chunks_mut(trials)) {
-                    score_spherical(simd, points.strip(strip), &centres, &signs, &origin, table);
+                    Codewords(&centres).squared_distances(simd, points.strip(strip), table);
                     let (known, weights) = (&nearest[strip], &points.weights[strip]);
                     for (distances, total) in table.iter_mut().zip(sums) {
                         distances.iter_mut().zip(known).for_each(|(d, &k)| *d = if k < *d { k } else { *d });

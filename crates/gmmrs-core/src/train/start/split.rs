@@ -5,7 +5,7 @@ use rand::RngExt;
 use super::judge::Judge;
 use super::regroup::mixing;
 use super::{Draft, Starter};
-use crate::kernel::cut;
+use crate::base::pieces::cut;
 use crate::linalg::{self, difference, row};
 use crate::model::Component;
 use crate::{Gmm, Layout, Real, Result, Selection, Stats, Structure, parallel, with_rows};
