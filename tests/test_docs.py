@@ -1,5 +1,6 @@
 """Runs the `python` and `sh` samples of each page, in order, in an empty folder."""
 
+import inspect
 import os
 import re
 import subprocess
@@ -7,6 +8,9 @@ import sys
 from pathlib import Path
 
 import pytest
+
+import gmmrs
+from gmmrs.cli.group import COMMANDS
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -41,3 +45,23 @@ def test_samples_run(page, tmp_path):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", SAMPLE.sub("", page.read_text("utf-8")))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_lists_every_name_setting_and_command():
+    page = (ROOT / "docs" / "reference.md").read_text("utf-8")
+    parameters = inspect.signature(gmmrs.Trainer).parameters
+    names = [*gmmrs.__all__, *parameters, *COMMANDS]
+    code = re.findall(r"```.*?```|`[^`]+`", page, re.DOTALL)
+    listed = re.findall(r"\w+", " ".join(code))
+    assert set(names) - set(listed) == {"__version__"}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_links_to_sections_find_their_headings(page):
+    text = SAMPLE.sub("", page.read_text("utf-8"))
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#([^)\s]+)", text):
+        target = (page.parent / file if file else page).read_text("utf-8")
+        headings = re.findall(r"^#+ (.+)", target, re.MULTILINE)
+        assert anchor in [
+            re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings
+        ]
