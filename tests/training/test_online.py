@@ -128,7 +128,8 @@ def test_a_stream_of_rounded_rows_keeps_their_resolution():
 def test_labels_to_start_from_are_those_of_the_first_batch():
     truth = random_gmm(1, 3, 4, spread=8.0)
     x, labels = truth.sample(3000, 1, return_labels=True)
-    assert_allclose(feed(Trainer(init=labels[:100]), x, 100).means, truth.means, atol=0.3)
+    gmm = feed(Trainer(init=labels[:100]), x, 100)
+    assert (gmm.predict(x) == labels).mean() > (truth.predict(x) == labels).mean() - 0.02
 
 
 def test_a_checkpoint_is_refused_before_any_batch(tmp_path):

@@ -201,3 +201,23 @@ def test_units_do_not_matter_on_few_small_counts(covariance):
 def test_a_start_is_regularised_even_if_its_variances_then_stay():
     x = R(0).normal(size=(500, 2)).round()
     assert Trainer(5, update="wm", warn=False).fit(x).variances.min() >= 1 / 12
+
+
+def test_a_given_model_that_was_fitted_to_noise_is_shrunk():
+    truth = oracle.random_gmm(0, 3, 8, "full", spread=12)
+    x, unseen = truth.sample(36, 0), truth.sample(2000, 1)
+    spiked = Trainer(3, "full", reg_covar=1e-6).fit(x)
+    scores = [gmm.mean_log_likelihood(unseen) for gmm in (spiked, Trainer(init=spiked).fit(x))]
+    assert scores[0] + 5 < scores[1] > truth.mean_log_likelihood(unseen) - 8
+
+
+@pytest.mark.parametrize("is_given", [False, True])
+@pytest.mark.parametrize("covariance", ["diag", "full", "VEV"])
+def test_limits_hold_although_they_cost_likelihood(covariance, is_given):
+    x = np.repeat([[0, 0], [9, 0], [0, 9]], [300, 300, 30], axis=0) + R(0).normal(size=(630, 2))
+    settings = {"n_components": 3, "covariance": covariance, "warn": False}
+    if is_given:
+        settings["init"] = Trainer(**settings).fit(x)
+    assert Trainer(**settings, variance_floor=4).fit(x).variances.min() > 4 - 1e-9
+    assert Trainer(**settings, weight_floor=0.3).fit(x).weights.min() > 0.3 - 1e-9
+    assert Trainer(**settings, remove_starved=True, min_occupancy=50).fit(x).n_components == 2

@@ -8,11 +8,13 @@ use super::stopping::Stopping;
 use super::survey::Survey;
 use super::variational::Variational;
 use super::{Census, Em, Fit, History, Init, Observer, Passes, Source, Step, Trainer};
-use crate::estimate::UpdateRule;
+use crate::estimate::{Floors, UpdateRule};
 use crate::{Gmm, Result, Structure, random_stream};
 
 /// Iterations on all the rows that choose between the two starts of a fit with labels.
 const LABELLED_TRIAL: usize = 3;
+/// A given model that beats its own regularised update by more than this is fitted to noise.
+const SPIKE_NATS: f64 = 2.0;
 
 /// The rows of a fit, and what else is particular to one call.
 #[derive(Clone, Copy)]
@@ -63,22 +65,20 @@ impl<'a> Attempt<'a> {
             None if is_settled => Stopping::Settled,
             None => Stopping::Negligible { rows },
         };
-        let is_regularised = rule.regulariser.is_some();
         let em = Em {
             passes: self.job.source,
             valid: self.job.valid.map(|valid| valid as &dyn Passes),
             max_iter: self.trainer.max_iter,
             stopping,
             accelerate: self.trainer.accelerate,
-            purpose: if is_regularised { Purpose::FinalRegularised } else { Purpose::Final },
+            purpose: self.purpose(&rule),
         };
         fit.history = self.job.earlier.cloned().unwrap_or(fit.history);
         fit.history.rows = rows;
         fit.history.restart = self.restart;
         fit.history.distinct_rows = self.survey.and_then(|survey| survey.distinct_rows);
-        let is_given = matches!(self.trainer.init, Init::Model(_)) || self.trainer.given.is_any();
         let has_steps = fit.history.iterations() < em.max_iter;
-        if is_given && has_steps && self.has_ties() && is_regularised {
+        if self.trainer.is_given() && has_steps && rule.regulariser.is_some() {
             // No step could leave a start that owes its likelihood to being under the floors.
             let model = &fit.model;
             let weights = model.weights().to_vec();
@@ -98,6 +98,15 @@ impl<'a> Attempt<'a> {
         };
         let mut step = self.step(rule, &mut fit)?;
         em.run(fit, step.as_mut(), &mut report)
+    }
+
+    fn purpose(&self, rule: &UpdateRule) -> Purpose {
+        // Removing a component or lifting a weight is meant to cost likelihood.
+        if rule.regulariser.is_none() || rule.starvation.remove || rule.starvation.lift_weights {
+            return Purpose::Final;
+        }
+        let nats = if self.trainer.is_given() { SPIKE_NATS } else { f64::INFINITY };
+        Purpose::FinalRegularised { spike: nats / self.census.effective_rows() }
     }
 
     /// The fit's M-step. A variational one first turns a start of clusters into a posterior.
@@ -152,7 +161,14 @@ impl<'a> Attempt<'a> {
         }
         let Polished { mut model, mut is_settled } = self.first_model(&mut starter)?;
         if trainer.given.covariances.is_none() {
-            rule.floors = starter.floors().clone();
+            rule.floors = Floors { weight: rule.floors.weight, ..starter.floors().clone() };
+        }
+        if rule.floors.weight.is_some() {
+            let mut weights = model.weights().to_vec();
+            rule.floors.normalise_weights(&mut weights);
+            let covariances = model.covariances().clone();
+            model =
+                Gmm::fitted(self.structure.clone(), weights, model.means().clone(), covariances)?;
         }
         let has_labels = self.job.partition.is_some();
         if trainer.given.is_any() {

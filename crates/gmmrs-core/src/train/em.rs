@@ -5,6 +5,9 @@ use super::{Accelerator, History, Passes};
 use crate::estimate::{Report, UpdateRule};
 use crate::{Gmm, Result, Stats, ensure};
 
+/// A likelihood that falls by less than this share of itself has only been rounded.
+const ROUNDING: f64 = 1e-12;
+
 /// A model, and all that the loop needs to go on from it.
 #[derive(Clone)]
 pub struct Fit {
@@ -51,14 +54,15 @@ impl Step for UpdateRule {
 }
 
 /// What a run of EM is for.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     /// More EM follows, so the last model is not scored.
     Interim,
     /// The last model is the result.
     Final,
-    /// The same, with a step that may lower the likelihood. Such a step is not taken.
-    FinalRegularised,
+    /// The same, with a step that may lower the likelihood. Such a step is not taken, unless it is
+    /// the first and loses more than `spike` for each row.
+    FinalRegularised { spike: f64 },
 }
 
 #[derive(Clone, Copy)]
@@ -93,7 +97,7 @@ impl Em<'_> {
 
             let reached = stats.totals.mean_log_likelihood();
             if is_last {
-                let score = self.passes.score(&next)?.mean_log_likelihood();
+                let (next, score) = self.last_step(&fit, next, reached)?;
                 self.take(&mut fit, next, score, reached)?;
             } else {
                 let (next, next_stats) = self.longest_step(&mut fit, next, step, reached)?;
@@ -134,9 +138,28 @@ impl Em<'_> {
         Ok((next, stats))
     }
 
+    /// `next` and its score, or only its weights and means if its covariances cost likelihood.
+    fn last_step(&self, fit: &Fit, next: Gmm, reached: f64) -> Result<(Gmm, f64)> {
+        let score = self.passes.score(&next)?.mean_log_likelihood();
+        if self.accepts(fit, score, reached) || reached - score < ROUNDING * reached.abs() {
+            return Ok((next, score));
+        }
+        let weights = next.weights().to_vec();
+        let covariances = fit.model.covariances().clone();
+        let moved =
+            Gmm::fitted(next.structure().clone(), weights, next.means().clone(), covariances)?;
+        let score = self.passes.score(&moved)?.mean_log_likelihood();
+        Ok((moved, score))
+    }
+
+    fn accepts(&self, fit: &Fit, score: f64, reached: f64) -> bool {
+        let Purpose::FinalRegularised { spike } = self.purpose else { return true };
+        score >= reached || (fit.history.iterations() == 0 && reached - score > spike)
+    }
+
     /// Ends an iteration, and returns whether its model was taken.
     fn take(&self, fit: &mut Fit, next: Gmm, score: f64, reached: f64) -> Result<bool> {
-        let is_taken = score >= reached || self.purpose != Purpose::FinalRegularised;
+        let is_taken = self.accepts(fit, score, reached);
         if is_taken {
             fit.model = next;
         }

@@ -29,16 +29,20 @@ pub struct Trainer {
 }
 
 impl Trainer {
+    /// Whether any of the first model's parameters come from the user.
+    pub fn is_given(&self) -> bool {
+        matches!(self.init, Init::Model(_)) || self.given.is_any()
+    }
+
     /// Whether updates have the default's resolution and shrinkage.
     ///
     /// A ridge or a prior takes their place, and a given model with a `tol` asks for plain EM.
     pub fn regularises(&self) -> bool {
-        let is_given = matches!(self.init, Init::Model(_)) || self.given.is_any();
-        let is_plain = is_given && self.tol.is_some();
+        let is_plain = self.is_given() && self.tol.is_some();
         let has_prior = self.rule.prior.is_some() || self.variational.is_some();
         let has_own = self.rule.floors.ridge.is_some() || has_prior;
         // A start estimates covariances even if the updates after it do not.
-        let has_covariances = self.rule.parts.covariances || !is_given;
+        let has_covariances = self.rule.parts.covariances || !self.is_given();
         has_covariances && !is_plain && !has_own
     }
 }

@@ -67,7 +67,8 @@ impl<'a> Starter<'a> {
         let batch =
             survey.batch(growth::batch_size(structure.layout(), k, survey.scales.n_features()));
         let rule = UpdateRule {
-            floors: trainer.rule.floors.clone(),
+            // A start passes through larger models, which could not all have the least weight.
+            floors: Floors { weight: None, ..trainer.rule.floors.clone() },
             frozen: trainer.rule.frozen.clone(),
             regulariser: trainer.regularises().then(|| survey.regulariser(batch.rows)),
             ..UpdateRule::default()
