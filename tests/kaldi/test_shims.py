@@ -1,17 +1,20 @@
 """Which program a shim runs. A stand-in for Kaldi prints its arguments."""
 
 import os
+import shutil
 import subprocess
 
 import numpy as np
 import pytest
+
+import gmmrs
 
 
 @pytest.fixture
 def call(cli, tmp_path):
     """Runs a command with these folders alone on PATH."""
     (tmp_path / "real *").mkdir()
-    for name in ("gmm-est", "gmm-gselect"):
+    for name in ("gmm-est", "gmm-gselect", "gmm-global-info"):
         (tmp_path / "real *" / name).write_text('#!/bin/sh\nprintf "<%s>" "$@"; exit 7\n')
         (tmp_path / "real *" / name).chmod(0o755)
 
@@ -35,6 +38,15 @@ def test_a_brief_program_hands_over_without_python(cli, call, tmp_path):
     result = call(["my bin", "other", "my bin", "real *"], "gmm-est", "a  b|", "", "*")
     assert (result.returncode, result.stdout, result.stderr) == (7, b"<a  b|><><*>", b"")
     assert is_ours(call(["my bin", "real *"], "gmm-gselect"))
+
+
+@pytest.mark.parametrize(("offset", "status"), [(0, 7), (1e6, 0)])
+@pytest.mark.parametrize("binary", [True, False])
+def test_a_model_in_doubles_is_not_handed_over(binary, offset, status, cli, call, tmp_path):
+    cli("shims", "bin")
+    (tmp_path / "bin" / "grep").symlink_to(shutil.which("grep"))
+    gmmrs.DiagGmm([1], [[offset + 0.3]], [[1.7]]).save(tmp_path / "m", "kaldi", binary=binary)
+    assert call(["bin", "real *"], "gmm-global-info", "m").returncode == status
 
 
 def test_without_kaldi_it_runs_ours(cli, call):

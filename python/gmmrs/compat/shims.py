@@ -28,8 +28,10 @@ is_shim() {{
 }}
 {unless}hand_over "$@"
 """
-# Kaldi would round to float32 the sums that our accumulation had to write in doubles.
-_UNLESS = {"gmm-global-sum-accs": """grep -qs -D skip '<OCCUPANCY> DV' -- "$@" </dev/null || """}
+# Kaldi would round to float32 the models and sums that we had to write in doubles.
+# In text, those have more digits than a float32 ever needs.
+_DOUBLES = "<(GCONSTS|OCCUPANCY)> DV|[1-9][0-9.]{13}"
+_UNLESS_DOUBLES = f"""LC_ALL=C grep -Eqs -D skip '{_DOUBLES}' -- "$@" </dev/null || """
 
 
 def write_shims(folder: Path, only: Sequence[str] = (), force: bool = False) -> list[str]:
@@ -61,7 +63,8 @@ def write_shims(folder: Path, only: Sequence[str] = (), force: bool = False) -> 
 def _script(home: str, name: str, hands_over: bool) -> str:
     script = f"{_SHELL}\n{_MARK}\n"
     if hands_over:
-        unless = _UNLESS.get(name, "")
+        # With the default shims, only Kaldi writes acoustic models, so their calls need no search.
+        unless = _UNLESS_DOUBLES if "-global-" in name else ""
         script += _HAND_OVER.format(name=name, shell=_SHELL, mark=_MARK, unless=unless)
     # -P keeps modules in a recipe's folder from being imported in place of ours.
     command = shlex.join([sys.executable, "-P", "-m", "gmmrs", home, name])
