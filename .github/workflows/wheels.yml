@@ -33,21 +33,7 @@ jobs:
         shell: bash
         run: |
           pip install dist/*.whl
-          gmmrs demo
-          printf 'id;größe;weight\r\na;1,5;2\r\nb;2,5;5\r\nc;3,5;2\r\n' > table.csv
-          gmmrs train table.csv --exclude id -k 1 -o model.gmm
-          gmmrs sample model.gmm -n 100 -o rows.csv
-          gmmrs score model.gmm rows.csv -o scores.npy
-          gmmrs predict model.gmm table.csv --keep id -o labels.csv
-          python - <<'END'
-          import gmmrs, numpy, pyarrow.csv, pyarrow.parquet
-          gmm = gmmrs.load("model.gmm")
-          assert gmm.feature_names == ("gr\xf6\xdfe", "weight")
-          assert numpy.allclose(gmm.means, [[2.5, 3]])
-          assert open("labels.csv").read() == "id,component\na,0\nb,0\nc,0\n"
-          pyarrow.parquet.write_table(pyarrow.csv.read_csv("rows.csv"), "rows.parquet")
-          assert numpy.allclose(gmm.log_likelihood("rows.parquet"), numpy.load("scores.npy"))
-          END
+          scripts/smoke-test
       - uses: actions/upload-artifact@v4
         with:
           name: wheel-${{ matrix.target }}
