@@ -11,9 +11,8 @@ import pytest
 import gmmrs
 
 PACKAGE = Path(gmmrs.__file__).parent
-ADAPTERS = [PACKAGE / "plot.py", *(PACKAGE / name for name in ("cli", "compat", "sklearn"))]
-ADAPTER_FILES = sorted(path for each in ADAPTERS for path in [each, *each.rglob("*.py")])
-ADAPTER_FILES = [path for path in ADAPTER_FILES if path.is_file()]
+ADAPTERS = [PACKAGE / name for name in ("cli", "compat", "plot", "sklearn")]
+ADAPTER_FILES = sorted(path for each in ADAPTERS for path in each.rglob("*.py"))
 
 
 def is_private(name):

@@ -10,7 +10,7 @@ from gmmrs import Dataset, Trainer
 from gmmrs.data import batches, binary, text
 from gmmrs.formats.kaldi.archive_writer import open_writer
 from gmmrs.formats.kaldi.values import MATRIX
-from gmmrs.training import passes
+from gmmrs.training import local
 
 X = oracle.random_gmm(0, 3, 3, spread=9).sample(12_000, 0).astype("float32").astype("float64")
 FRAME = pd.DataFrame(X, columns=["a", "b", "c"])
@@ -21,7 +21,7 @@ PARTS = {f"u{i}": part for i, part in enumerate(np.split(X, [1, 1, 700, 5000]))}
 def size(request, monkeypatch):
     """Makes these rows count as more than memory holds."""
     if request.param == "streamed":
-        monkeypatch.setattr(passes, "MEMORY_BYTES", 1000)
+        monkeypatch.setattr(local, "MEMORY_BYTES", 1000)
         monkeypatch.setattr(text, "_TEXT_BYTES", 30_000)
         for module in binary, batches:
             monkeypatch.setattr(module, "BATCH_BYTES", 20_000)

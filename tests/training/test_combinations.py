@@ -16,7 +16,7 @@ import gmmrs
 import oracle
 from damage import ROUNDS
 from gmmrs import Trainer
-from gmmrs.training import passes
+from gmmrs.training import local
 
 da = pytest.importorskip("dask.array")
 
@@ -158,7 +158,7 @@ def test_any_combination_gives_a_valid_model(seed, tmp_path, threads, monkeypatc
     draw = drawn(seed)
     source = as_source(draw, tmp_path)
     if draw.is_streamed:
-        monkeypatch.setattr(passes, "MEMORY_BYTES", 0)
+        monkeypatch.setattr(local, "MEMORY_BYTES", 0)
 
     def fit(settings):
         return Trainer(**settings).fit(source(), draw.weights, labels=draw.labels)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gmmrs
 import oracle
 from gmmrs import Trainer
-from gmmrs.training import passes
+from gmmrs.training import local
 
 TABLES = SPEECH.parent / "tables"
 
@@ -112,7 +112,7 @@ def test_streamed_files_and_dask_give_the_fit_of_an_array(monkeypatch, tmp_path)
     paths = [tmp_path / f"{part}.npy" for part in range(3)]
     for path, rows in zip(paths, np.array_split(x, 3), strict=True):
         np.save(path, rows)
-    monkeypatch.setattr(passes, "MEMORY_BYTES", 1)
+    monkeypatch.setattr(local, "MEMORY_BYTES", 1)
     for data in (paths, da.from_array(x, chunks=(250, 4))):
         gmm = trainer.fit(data)
         assert_allclose(gmm.means, expected.means, atol=1e-7)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gmmrs
 import oracle
 from gmmrs import DiagGmm, Prior, Trainer
-from gmmrs.training import passes
+from gmmrs.training import local
 
 R = np.random.default_rng
 
@@ -123,7 +123,7 @@ def test_a_large_model_of_more_rows_than_a_sample(grid, streamed, tmp_path, monk
     x = truth.sample(300_000, 2).astype("float32")
     np.save(path := tmp_path / "rows.npy", x)
     if streamed:
-        monkeypatch.setattr(passes, "MEMORY_BYTES", 1)
+        monkeypatch.setattr(local, "MEMORY_BYTES", 1)
     gmm = Trainer(256).fit(gmmrs.Dataset([path, path]) if streamed else x)
     assert gmm.mean_log_likelihood(unseen) > truth.mean_log_likelihood(unseen) - 0.03
     assert gmm.history.n_iter <= 4

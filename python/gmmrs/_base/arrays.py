@@ -121,21 +121,27 @@ class Ragged(NamedTuple):
 
 
 SelectionLike: TypeAlias = ArrayLike | Sequence[Sequence[int]] | Ragged
-Selection: TypeAlias = tuple[Indices, Indices | int]
+
+
+class Selection(NamedTuple):
+    """A list of components for each row, as the core takes them."""
+
+    components: Indices
+    """All the lists, end to end."""
+    bounds: Indices | int
+    """Their offsets, or the length of each if they have but one."""
 
 
 def as_selection(selection: SelectionLike) -> Selection:
-    """Every row's components end to end, and the length or the offsets of the lists."""
     if isinstance(selection, Ragged):
-        components, offsets = (as_indices(part, "the selection") for part in selection)
-        return components, offsets
+        return Selection(*(as_indices(part, "the selection") for part in selection))
     if isinstance(selection, list | tuple) and len({np.size(each) for each in selection}) > 1:
         lists = [as_indices(each, "the selection").ravel() for each in selection]
-        return np.concatenate(lists), np.cumsum([0, *map(len, lists)], dtype=np.int64)
+        return Selection(np.concatenate(lists), np.cumsum([0, *map(len, lists)], dtype=np.int64))
     table = as_indices(selection, "the selection")
     if table.ndim not in (1, 2):
         raise ValueError(f"the selection must have shape (rows, components), not {table.shape}")
-    return table.ravel(), table.shape[1] if table.ndim == 2 else 1
+    return Selection(table.ravel(), table.shape[1] if table.ndim == 2 else 1)
 
 
 def as_posteriors(posteriors: Any) -> Doubles | None:

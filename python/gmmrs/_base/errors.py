@@ -15,7 +15,8 @@ class RowError(ValueError):
 
     def __init__(self, row: int, fault: str) -> None:
         super().__init__(row, fault)
-        self.row, self.fault = row, fault
+        self.row = row
+        self.fault = fault
 
     def __str__(self) -> str:
         return f"row {self.row}{self.fault}"

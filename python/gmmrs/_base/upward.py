@@ -17,7 +17,7 @@ def save(value: Any, path: Any, format: str, options: dict[str, Any]) -> None:
 
 
 def open_source(data: Any, weights: Any, like: Any, missing: bool) -> Any:
-    from ..training.sources import open_source
+    from ..training.opening import open_source
 
     return open_source(data, weights, like, missing=missing)
 
@@ -29,6 +29,6 @@ def fit(data: Any, weights: Any, **settings: Any) -> Any:
 
 
 def score_on_cluster(score: Callable[[Any], Any], model: Any, collection: Any) -> Any:
-    from ..training.cluster import lazily
+    from ..training.cluster.scoring import lazily
 
     return lazily(score, model, collection)

@@ -6,7 +6,9 @@ import click
 
 import gmmrs
 
-COMPONENTS, FEATURES, ROWS = 64, 39, 200_000
+COMPONENTS = 64
+FEATURES = 39
+ROWS = 200_000
 
 
 @click.command()

@@ -86,7 +86,8 @@ def align(
     """Print UTTERANCE FIRST-FRAME FRAMES UNIT for each unit of each transcript."""
     if output:
         check_output(output, [model, *data, text])
-    aligner, transcripts = load_as(gmmrs.GmmHmm, model), read_transcripts(text)
+    aligner = load_as(gmmrs.GmmHmm, model)
+    transcripts = read_transcripts(text)
 
     def lines() -> Iterator[str]:
         for name, frames in gmmrs.Dataset(data, **reading).utterances(aligner):

@@ -94,7 +94,8 @@ def verify(
     if output:
         check_output(output, [verifier, *data, trials])
     top = None if exact else top or 5
-    model, utterances = load_as(gmmrs.Verifier, verifier), gmmrs.Dataset(data, **reading)
+    model = load_as(gmmrs.Verifier, verifier)
+    utterances = gmmrs.Dataset(data, **reading)
     if trials is None:
         blocks = (
             ([f"{speaker} {name}" for speaker in model.speakers], scores)

@@ -18,6 +18,7 @@ from .columns import Choice
 from .frames import pick
 
 NPY_MAGIC = b"\x93NUMPY"
+# Far more columns than any mixture has: a larger number is a damaged header.
 MAX_WIDTH = 1 << 20
 # Room for the names of some thousands of fields. NumPy parses a header as Python, slowly.
 _MAX_HEADER_BYTES = 1 << 18

@@ -87,7 +87,7 @@ class Choice(NamedTuple):
     exact: bool = False
     """Whether `names` are all the columns of an earlier input, so that there may be no others."""
     is_complex: bool | None = None
-    """Whether the rows are complex, once a model or the first rows have settled that."""
+    """Whether the rows are complex, once a model or the first rows have shown that."""
 
     def after(self, rows: Floats, names: Names) -> "Choice":
         """The choice for the inputs that follow these rows, and must match them."""

@@ -26,7 +26,7 @@ Cells = list[str]
 
 
 class TextOptions(NamedTuple):
-    """What the user has settled. `Dataset` describes the fields."""
+    """What the user has given. `Dataset` describes the fields."""
 
     header: bool | None = None
     separator: str | None = None

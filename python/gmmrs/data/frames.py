@@ -1,4 +1,4 @@
-"""Rows from arrays, and from the frames of pandas, Polars and Arrow, none of which is imported."""
+"""Picking the wanted columns from an array or a data frame."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -8,13 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._base.arrays import Floats, as_floats, as_rows
-from .._base.errors import RowError
-from .columns import Choice, Heading, Kept, Names, check_cells, text_in
+from .columns import Choice, Heading, Kept, Names, check_cells
+from .frame_kinds import as_numbers, as_text, columns_of, heading_of, is_frame, with_column
 
 # The columns made from a column of lists, such as embeddings, are named e[0], e[1] and so on.
 _SUBSCRIPT = re.compile(r"\[\d+\]$")
-# What pandas and Dask call an index that has no name, when they store it.
-_UNNAMED_INDEX = ("__index_level_", "__null_dask_index__")
 
 
 class Picked(NamedTuple):
@@ -35,7 +33,7 @@ def pick(values: Any, choice: Choice) -> Picked:
         used = values if whole else values.iloc[:, picker.used]
         if all(map(_is_plain, set(used.dtypes))):
             return Picked(picker.checked(as_floats(used.to_numpy(), "the data")), picker.names)
-    return picker.take(_columns_of(values))
+    return picker.take(columns_of(values))
 
 
 def model_rows(x: Any, names: Sequence[str] | None, *, missing: bool = False) -> Any:
@@ -52,7 +50,7 @@ def with_holes_filled(frame: Any, names: Sequence[str] | None, filled: Floats) -
     if not is_frame(table):
         return filled
     picker = Picker(heading_of(table), Choice(missing=True, names=tuple(names or ()) or None))
-    for position, values in picker.refilled(_columns_of(table), filled).items():
+    for position, values in picker.refilled(columns_of(table), filled).items():
         table = with_column(table, position, values)
     if is_frame(frame):
         return table
@@ -85,7 +83,7 @@ class Picker:
             if wanted != list(range(len(names))):
                 rows = rows[:, wanted]
                 names = tuple(names[position] for position in wanted)
-        kept = {str(self._heading.label(each)): _as_text(column_at(each)) for each in self.kept}
+        kept = {str(self._heading.label(each)): as_text(column_at(each)) for each in self.kept}
         return Picked(self.checked(rows, names), self.names and names, kept or None)
 
     def checked(self, rows: Floats, names: Names = None) -> Floats:
@@ -107,7 +105,7 @@ class Picker:
 
     def _numbers(self, column_at: Callable[[int], Any]) -> list[NDArray[Any]]:
         columns = map(column_at, self.used)
-        return [_as_numbers(*pair) for pair in zip(columns, self._labels, strict=True)]
+        return [as_numbers(*pair) for pair in zip(columns, self._labels, strict=True)]
 
     def _subscripted(self, columns: Sequence[NDArray[Any]]) -> tuple[str, ...]:
         names: list[str] = []
@@ -125,37 +123,6 @@ class Picker:
         return choice.positions(Heading(names, len(names)))
 
 
-def is_frame(values: Any) -> bool:
-    """Whether `values` is a data frame, an Arrow table or a record array."""
-    if isinstance(values, np.ndarray):
-        return values.dtype.names is not None
-    if type(values).__name__ == "LazyFrame":
-        raise ValueError("a LazyFrame has no rows yet; collect() it, or give the file's name")
-    return hasattr(values, "columns") and getattr(values, "ndim", 2) == 2
-
-
-def heading_of(frame: Any) -> Heading:
-    if isinstance(frame, np.ndarray):
-        labels = list(frame.dtype.names or ())
-    elif _is_arrow(frame):
-        return arrow_heading(frame.schema)
-    else:
-        labels = list(frame.columns)
-    # A frame made from a bare array has its positions as labels.
-    if labels == list(range(len(labels))):
-        return Heading(None, len(labels))
-    return _named_heading([str(label) for label in labels])
-
-
-def arrow_heading(schema: Any) -> Heading:
-    return _named_heading(schema.names, (schema.pandas_metadata or {}).get("index_columns", ()))
-
-
-def _named_heading(names: list[str], index: Sequence[Any] = ()) -> Heading:
-    is_index = [name in index or name.startswith(_UNNAMED_INDEX) for name in names]
-    return Heading(names, len(names), np.flatnonzero(is_index).tolist())
-
-
 def _pick_from_array(values: Any, choice: Choice) -> Picked:
     if choice.missing:
         values = _unmasked(values)
@@ -166,7 +133,7 @@ def _pick_from_array(values: Any, choice: Choice) -> Picked:
     if not rows.size:
         return Picked(rows)
     heading = Heading(None, rows.shape[1])
-    kept = {str(each): _as_text(rows[:, each]) for each in heading.resolve(choice.keep)}
+    kept = {str(each): as_text(rows[:, each]) for each in heading.resolve(choice.keep)}
     return Picked(rows.take(choice.positions(heading), axis=1), None, kept or None)
 
 
@@ -193,80 +160,6 @@ def _is_labelled_row(series: Any, names: Sequence[str] | None) -> bool:
     return isinstance(series.index[0], str) and np.ndim(series.iloc[0]) == 0
 
 
-def _is_arrow(frame: Any) -> bool:
-    return hasattr(frame, "num_rows")
-
-
-def _columns_of(frame: Any) -> Callable[[int], Any]:
-    """A function from a position to its column."""
-    if isinstance(frame, np.ndarray):
-        return lambda position: frame[frame.dtype.names[position]]
-    if hasattr(frame, "iloc"):
-        return lambda position: frame.iloc[:, position]
-    if _is_arrow(frame):
-        return lambda position: frame.column(position)
-    labels = list(frame.columns)
-    return lambda position: frame[labels[position]]
-
-
-def with_column(frame: Any, position: int, values: Floats) -> Any:
-    """A copy of the frame, with new values in one column."""
-    if isinstance(frame, np.ndarray):
-        frame = frame.copy()
-        frame[frame.dtype.names[position]] = values
-        return frame
-    cells = values if values.ndim == 1 else list(values)
-    if hasattr(frame, "iloc"):
-        frame = frame.copy(deep=False)
-        frame.isetitem(position, cells)
-        return frame
-    if _is_arrow(frame):
-        import pyarrow
-
-        return frame.set_column(position, frame.column_names[position], pyarrow.array(cells))
-    series = type(frame.to_series(position))
-    return frame.with_columns(series(frame.columns[position], values))
-
-
-def _as_numbers(column: Any, label: Any) -> NDArray[Any]:
-    """A vector, or a matrix for a column of lists. Nulls become NaN."""
-    if (matrix := _arrow_lists(column)) is not None:
-        return matrix
-    values = np.asarray(column)
-    if values.dtype.kind in "biuf" and values.ndim <= 2:
-        return values
-    is_null = np.asarray(column.isna()) if hasattr(column, "isna") else np.zeros(len(values), bool)
-    cells = {row: cell for row, cell in enumerate(values) if not (is_null[row] or cell is None)}
-    first = np.asarray(next(iter(cells.values()), 0.0))
-    kind = np.float32 if first.dtype == np.float32 else np.float64
-    numbers = np.full((len(values), *first.shape[:1]), np.nan, kind)
-    for row, cell in cells.items():
-        entries = np.asarray(cell)
-        if entries.shape != numbers.shape[1:]:
-            fault = f", column {label!r} has the shape {entries.shape}, not {numbers.shape[1:]}"
-            raise RowError(row, fault)
-        try:
-            # Text that looks like a number is an identifier as often as not. A date is no number.
-            if entries.dtype.kind not in "biufO":
-                raise TypeError
-            numbers[row] = entries
-        except (TypeError, ValueError, OverflowError):
-            raise RowError(row, text_in(label, cell)) from None
-    return numbers
-
-
-def _arrow_lists(column: Any) -> NDArray[Any] | None:
-    """An Arrow column of lists of numbers that have one length, with no step for each row."""
-    if not hasattr(getattr(column, "type", None), "value_field") or column.null_count:
-        return None
-    lists = column.combine_chunks() if hasattr(column, "chunks") else column
-    lengths = np.asarray(lists.value_lengths())
-    entries = np.asarray(lists.flatten())
-    if not len(lists) or entries.dtype.kind not in "biuf" or (lengths != lengths[0]).any():
-        return None
-    return entries.reshape(len(lists), lengths[0])
-
-
 def _side_by_side(columns: Sequence[NDArray[Any]]) -> Floats:
     single = all(column.dtype == np.float32 for column in columns)
     kind = np.float32 if single else np.float64
@@ -283,11 +176,6 @@ def _side_by_side(columns: Sequence[NDArray[Any]]) -> Floats:
 
 def _width(column: NDArray[Any]) -> int:
     return int(column.shape[1]) if column.ndim == 2 else 1
-
-
-def _as_text(column: Any) -> list[str]:
-    cells = column.to_pylist() if hasattr(column, "to_pylist") else column
-    return ["" if cell is None else str(cell) for cell in cells]
 
 
 def _is_complex(values: Any) -> bool:

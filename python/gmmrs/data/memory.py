@@ -8,7 +8,8 @@ import numpy as np
 from .._base.errors import about
 from .batches import Batch, Origin
 from .columns import Choice
-from .frames import is_frame, pick
+from .frame_kinds import is_frame
+from .frames import pick
 
 
 class Matrix:

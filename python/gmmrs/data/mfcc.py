@@ -20,6 +20,7 @@ from .._base.errors import describe
 from .._base.extras import require
 from .recordings import Clip, Recording
 
+# Kaldi's default.
 CEPSTRA = 13
 # Kaldi's filters span the band of 16 kHz speech. Below the least, some would be empty.
 _LEAST_BANDWIDTH, _MOST_BANDWIDTH = 2000, 8000

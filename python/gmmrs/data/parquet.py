@@ -13,7 +13,8 @@ from .._base.arrays import Floats
 from .._base.errors import about, rows_from
 from .batches import BATCH_BYTES, Batch, Origin
 from .columns import Choice
-from .frames import Picker, arrow_heading, with_column
+from .frame_kinds import arrow_heading, with_column
+from .frames import Picker
 
 # What is read of a column at a time. With no such buffer, Arrow reads a whole row group.
 _BUFFER_BYTES = 64 << 10

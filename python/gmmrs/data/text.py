@@ -160,7 +160,7 @@ class Table:
         return used if all(used) else None
 
     def _overcome(self, fault: "_core.Fault", text: bytes, row: int) -> None:
-        """Settles the decimal mark if the row that starts `text` has the first. Else raises."""
+        """Fixes the decimal mark if the row that starts `text` has the first. Else raises."""
         grammar = self._grammar
         records = [record.cells for record in _core.split_head(text, grammar.separator)]
         whole = [cells for cells in records if len(cells) >= grammar.width]

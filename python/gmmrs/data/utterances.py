@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from .._base.arrays import Floats, as_rows
 from .audio import Audio
@@ -12,7 +12,14 @@ from .columns import Names
 from .dataset import DataLike, Dataset, HasColumns
 
 Named: TypeAlias = tuple[str, Floats]
-Packed: TypeAlias = tuple[Floats, list[int]]
+
+
+class Packed(NamedTuple):
+    """Utterances as the core takes them."""
+
+    frames: Floats
+    offsets: list[int]
+    """The row at which each utterance starts, and the last one ends."""
 
 
 def named(utterances: DataLike, like: HasColumns | None) -> Iterator[Named]:
@@ -70,10 +77,5 @@ def joined(utterances: Iterable[Named]) -> Batch:
     return Batch.joined(list(_with_frames(utterances, "utterance")))
 
 
-def names(batch: Batch) -> list[str]:
-    return batch.keys
-
-
 def packed(batch: Batch) -> Packed:
-    """The frames, and the row at which each utterance starts and the last one ends."""
-    return as_rows(batch.rows), [0, *accumulate(batch.lengths)]
+    return Packed(as_rows(batch.rows), [0, *accumulate(batch.lengths)])

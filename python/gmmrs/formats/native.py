@@ -61,7 +61,8 @@ def decode_record(data: bytes) -> tuple[str, Record]:
         arrays = safetensors.numpy.load(data)
         header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
         description = json.loads(header["__metadata__"][_KEY])
-        version, stored = int(description["version"]), description.pop("checksum")
+        version = int(description["version"])
+        stored = description.pop("checksum")
     except (safetensors.SafetensorError, *_MALFORMED, ValueError) as error:
         raise ValueError(f"the file is cut short, damaged or not from gmmrs ({error})") from None
     if version > VERSION:

@@ -21,8 +21,10 @@ FORMATS = {
     "sptk": ".sptk",
     "sptk3": ".sptk3",
 }
+# A file is read whole, so a wrong name must not be able to fill the memory.
 MAX_FILE_BYTES = 1 << 32
 _TOO_LARGE = f"a model file may have at most {MAX_FILE_BYTES >> 30} GiB"
+# Enough for every format to recognise its own.
 _HEAD_BYTES = 64
 
 

@@ -41,11 +41,10 @@ class ComplexGmm(Gmm, holds="complex"):
         covariance: Literal["diag", "spherical", "tied", "full"] | None = None,
         feature_names: Sequence[str] | None = None,
     ) -> None:
-        centres, spreads = as_complex(means), as_complex(covariances)
-        if centres.ndim != 2 or spreads.shape not in (
-            centres.shape,
-            centres.shape + centres.shape[1:],
-        ):
+        centres = as_complex(means)
+        spreads = as_complex(covariances)
+        shapes = (centres.shape, centres.shape + centres.shape[1:])
+        if centres.ndim != 2 or spreads.shape not in shapes:
             raise ValueError(
                 "means of shape (K, D) need covariances of shape (K, D, D) or (K, D), "
                 f"not {centres.shape} and {spreads.shape}"

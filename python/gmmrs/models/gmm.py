@@ -22,8 +22,6 @@ from .update import Prior
 if TYPE_CHECKING:
     from ..data.dataset import DataLike
 
-__all__ = ["DiagGmm", "FullGmm", "Gmm", "as_structure", "build"]
-
 
 class Gmm(Imputing, Saveable):
     """What `DiagGmm` and `FullGmm` share: K weighted Gaussians in D dimensions.

@@ -75,6 +75,6 @@ class Imputing(Scoring):
 
 def _is_table(x: Any) -> bool:
     """Whether `x` is a data frame, a record array or a Series, in memory."""
-    from ..data.frames import is_frame
+    from ..data.frame_kinds import is_frame
 
     return not is_lazy(x) and (is_frame(x) or hasattr(x, "to_frame"))

@@ -55,9 +55,7 @@ class Scoring(Mixture):
         """ln wₖ N(x | μₖ, Σₖ), weight included: (N, K), or one value for each listed entry."""
         if selection is None:
             return self._each_row(_core.Gmm.component_log_likelihood, x, missing)
-        lists = as_selection(selection)
-        data = self._all_rows(x, missing)
-        return _by_row(self._native.component_log_likelihood(data.rows, data.missing, lists), lists)
+        return self._each_entry(_core.Gmm.component_log_likelihood, x, missing, selection)
 
     def posteriors(
         self, x: DataLike, *, selection: SelectionLike | None = None, missing: bool = False
@@ -65,9 +63,7 @@ class Scoring(Mixture):
         """The probability of each component given each row: (N, K), or one for each entry."""
         if selection is None:
             return self._each_row(_core.Gmm.posteriors, x, missing)
-        lists = as_selection(selection)
-        data = self._all_rows(x, missing)
-        return _by_row(self._native.posteriors(data.rows, data.missing, lists), lists)
+        return self._each_entry(_core.Gmm.posteriors, x, missing, selection)
 
     def mahalanobis(self, x: DataLike, *, missing: bool = False) -> Floats:
         """The distance, not its square, of each row from each component: (N, K)."""
@@ -194,6 +190,19 @@ class Scoring(Mixture):
                     parts.append(score(self._native, paired(batch.rows), dataset.missing))
         return np.concatenate(parts)
 
+    def _each_entry(
+        self,
+        score: Callable[[_core.Gmm, Floats, bool, Selection], Floats],
+        x: Any,
+        missing: bool,
+        selection: SelectionLike,
+    ) -> Floats:
+        """`score` of each listed entry. Lists of one length get a row each."""
+        lists = as_selection(selection)
+        data = self._all_rows(x, missing)
+        values = score(self._native, data.rows, data.missing, lists)
+        return values.reshape(-1, lists.bounds) if isinstance(lists.bounds, int) else values
+
     def _all_rows(self, x: Any, missing: bool, weights: ArrayLike | None = None) -> Data:
         """The rows as one array, for a selection that spans them."""
         dataset = None if type(x) is np.ndarray else _as_dataset(x, missing)
@@ -233,12 +242,6 @@ def _as_dataset(x: Any, missing: bool) -> Any:
     return None if is_matrix else dataset
 
 
-def _by_row(values: Floats, lists: Selection) -> Floats:
-    """Gives the values for lists of one length a row each."""
-    _, length = lists
-    return values.reshape(-1, length) if isinstance(length, int) else values
-
-
 def _listed(table: Indices) -> Ragged:
     """The entries of each row, up to the -1 that pads it."""
     places = np.flatnonzero(table >= 0)
@@ -248,7 +251,7 @@ def _listed(table: Indices) -> Ragged:
 
 def _first_of_each(entries: Indices, lists: Selection, n: int) -> Indices | Ragged:
     """The first `n` entries of each list."""
-    _, offsets = lists
+    offsets = lists.bounds
     if isinstance(offsets, int):
         return entries.reshape(-1, offsets)[:, :n]
     lengths = np.diff(offsets)

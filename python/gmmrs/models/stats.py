@@ -66,16 +66,13 @@ class Stats(Saveable):
     @classmethod
     def _wrap(cls, native: _core.Stats, parts: str = "wmv") -> Self:
         stats = cls.__new__(cls)
-        stats._native, stats._parts = native, parts
+        stats._native = native
+        stats._parts = parts
         return stats
 
-    def _with_parts(self, parts: str) -> Self:
-        return self._wrap(self._native, parts)
-
     def _require(self, parts: str) -> None:
-        if missing := [
-            letter for letter in "wmvt" if letter in parts and letter not in self._parts
-        ]:
+        missing = [letter for letter in "wmvt" if letter in parts and letter not in self._parts]
+        if missing:
             raise ValueError(
                 f"cannot update {''.join(missing)!r}: the statistics were gathered for "
                 f"{self._parts!r} alone"
@@ -96,7 +93,8 @@ class Stats(Saveable):
         weights: ArrayLike | None = None,
     ) -> Self:
         """Statistics shaped like `gmm`'s, from labels or from a posterior for each listed entry."""
-        data, lists = as_data(gmm._rows(x), weights), as_selection(selection)
+        data = as_data(gmm._rows(x), weights)
+        lists = as_selection(selection)
         shares = as_posteriors(posteriors)
         return cls._wrap(gmm._native.stats_from_posteriors(data, lists, shares))
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._base.errors import some
 from .history import Candidate, History
 from .mixture import Mixture
 
@@ -17,6 +18,7 @@ _MOST_COMPONENTS = 32
 _MOST_COLUMNS = 4
 _MOST_ITEMS = 12
 _MOST_CANDIDATES = 3
+# A smaller share is not worth a line.
 _LEAST_SHRUNK = 0.01
 
 _IS_PARTIAL = "Only the heaviest components and the first columns are shown; see `info --json`."
@@ -122,8 +124,7 @@ def _label(name: str) -> str:
 
 def _shown(fact: Any) -> str:
     if isinstance(fact, tuple):
-        rest = f" and {len(fact) - _MOST_ITEMS} more" if len(fact) > _MOST_ITEMS else ""
-        return ", ".join(map(_shown, fact[:_MOST_ITEMS])) + rest
+        return some(map(_shown, fact), _MOST_ITEMS)
     text = f"{fact:.6g}" if isinstance(fact, float) else str(fact)
     # A name must not be able to send commands to the terminal.
     return text if text.isprintable() else ascii(text)

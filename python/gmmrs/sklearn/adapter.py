@@ -15,7 +15,7 @@ from .._base.arrays import Doubles, Floats, Indices
 from .._base.errors import RowError
 from ..models.gmm import DiagGmm, FullGmm, Gmm
 from . import fitting
-from .attributes import Mirror, stale_source
+from .attributes import Mirror, stale_authority
 from .hooks import Hooks, with_numbers
 from .onnx import OnnxExport
 
@@ -41,8 +41,8 @@ class Adapter(OnnxExport, BaseMixture):  # type: ignore[misc]
             # Pickles name the public path, so that they outlive any change to these files.
             cls.__module__ = "gmmrs.sklearn"
 
-    def _read_model(self, source: str) -> DiagGmm | FullGmm:
-        """The model that scores as the attributes say, with its covariances from `source`."""
+    def _read_model(self, authority: str) -> DiagGmm | FullGmm:
+        """The model that scores as the attributes say, with its covariances from `authority`."""
         raise NotImplementedError
 
     def _train_natively(self, rows: Floats, weights: Doubles | None, resumed: Gmm | None) -> Gmm:
@@ -178,9 +178,11 @@ class Adapter(OnnxExport, BaseMixture):  # type: ignore[misc]
         """The native model, read anew if a program has changed the attributes."""
         if self._mirror is None:
             check_is_fitted(self)
-        source = stale_source(self._mirror, self._WATCHED, vars(self))
-        if source is not None:
-            self._mirror = Mirror.of(self._read_model(source), source, self._WATCHED, vars(self))
+        authority = stale_authority(self._mirror, self._WATCHED, vars(self))
+        if authority is not None:
+            self._mirror = Mirror.of(
+                self._read_model(authority), authority, self._WATCHED, vars(self)
+            )
         assert self._mirror is not None
         return self._mirror.model
 

@@ -52,7 +52,7 @@ def covariances_from_precisions(precisions: Doubles) -> Doubles:
     return covariances_from_factors(np.linalg.cholesky(precisions))
 
 
-def best_source(attributes: Mapping[str, Any], preferred: Sequence[str] = ()) -> str:
+def best_authority(attributes: Mapping[str, Any], preferred: Sequence[str] = ()) -> str:
     """The attribute to take covariances from. scikit-learn scores with the factors alone."""
     choices = (*preferred, FACTORS, COVARIANCES)
     return next((name for name in choices if attributes.get(name) is not None), COVARIANCES)
@@ -64,13 +64,13 @@ def require(attributes: Mapping[str, Any], names: Sequence[str]) -> None:
         raise NotFittedError(f"the estimator has no {' or '.join(missing)}; fit it or assign them")
 
 
-def read(kind: str, attributes: Mapping[str, Any], source: str) -> DiagGmm | FullGmm:
-    """The model that the attributes describe, with its covariances taken from `source`."""
-    require(attributes, ("weights_", "means_", source))
+def read(kind: str, attributes: Mapping[str, Any], authority: str) -> DiagGmm | FullGmm:
+    """The model that the attributes describe, with its covariances taken from `authority`."""
+    require(attributes, ("weights_", "means_", authority))
     means = as_doubles(attributes["means_"], "means_", 2)
-    spreads = expanded(kind, source, attributes[source], means.shape)
-    with about(f"weights_, means_ and {source}"):
-        covariances = covariances_from_factors(spreads) if source == FACTORS else spreads
+    spreads = expanded(kind, authority, attributes[authority], means.shape)
+    with about(f"weights_, means_ and {authority}"):
+        covariances = covariances_from_factors(spreads) if authority == FACTORS else spreads
         model = Gmm.from_parameters(attributes["weights_"], means, covariances, covariance=kind)
     return model.with_feature_names(attributes.get("feature_names_in_"))
 
@@ -163,30 +163,31 @@ class Mirror(NamedTuple):
     """A native model, and the attributes as they were when it matched them."""
 
     model: DiagGmm | FullGmm
-    source: str
+    authority: str
+    """The attribute that the covariances were taken from."""
     imprints: tuple[_Imprint | None, ...]
 
     @classmethod
     def of(
         cls,
         model: DiagGmm | FullGmm,
-        source: str,
+        authority: str,
         watched: Sequence[str],
         attributes: Mapping[str, Any],
     ) -> Self:
-        return cls(model, source, tuple(_imprint(attributes.get(name)) for name in watched))
+        return cls(model, authority, tuple(_imprint(attributes.get(name)) for name in watched))
 
     def plain(self) -> tuple[Any, ...]:
         """For a pickle, which should name no private class."""
-        return self.model, self.source, [each and tuple(each) for each in self.imprints]
+        return self.model, self.authority, [each and tuple(each) for each in self.imprints]
 
     @classmethod
     def from_plain(cls, values: tuple[Any, ...]) -> Self:
-        model, source, imprints = values
-        return cls(model, source, tuple(each and _Imprint(*each) for each in imprints))
+        model, authority, imprints = values
+        return cls(model, authority, tuple(each and _Imprint(*each) for each in imprints))
 
 
-def stale_source(
+def stale_authority(
     mirror: Mirror | None, watched: Sequence[str], attributes: Mapping[str, Any]
 ) -> str | None:
     """Where to read the covariances from anew, or `None` if `mirror` still matches.
@@ -194,7 +195,7 @@ def stale_source(
     Of the covariances and the factors, the one that changed counts. If both did, the factors do.
     """
     if mirror is None:
-        return best_source(attributes)
+        return best_authority(attributes)
     changed = [
         name
         for name, imprint in zip(watched, mirror.imprints, strict=True)
@@ -203,4 +204,4 @@ def stale_source(
     if not changed:
         return None
     preferred = [name for name in (FACTORS, COVARIANCES) if name in changed]
-    return best_source(attributes, [*preferred, mirror.source])
+    return best_authority(attributes, [*preferred, mirror.authority])

@@ -106,10 +106,10 @@ class BayesianGaussianMixture(Adapter, _THEIRS):  # type: ignore[misc, valid-typ
         model = self._read_model(COVARIANCES)
         self._mirror = Mirror.of(model, COVARIANCES, self._WATCHED, vars(self))
 
-    def _read_model(self, source: str) -> DiagGmm | FullGmm:
+    def _read_model(self, authority: str) -> DiagGmm | FullGmm:
         attributes.require(vars(self), self._WATCHED[:4])
         weights = np.maximum(np.exp(self._scoring_log_weights()), _LEAST_WEIGHT)
-        return attributes.read(self.covariance_type, vars(self) | {"weights_": weights}, source)
+        return attributes.read(self.covariance_type, vars(self) | {"weights_": weights}, authority)
 
     def _scoring_log_weights(self) -> Doubles:
         """What scikit-learn adds to the log-density of each component's Gaussian."""

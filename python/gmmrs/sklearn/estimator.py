@@ -194,8 +194,8 @@ class GaussianMixture(Adapter, mixture.GaussianMixture):  # type: ignore[misc]
             state["_online"] = state.pop("_stream")
         super().__setstate__(state)
 
-    def _read_model(self, source: str) -> DiagGmm | FullGmm:
-        model = attributes.read(self.covariance_type, vars(self), source)
+    def _read_model(self, authority: str) -> DiagGmm | FullGmm:
+        model = attributes.read(self.covariance_type, vars(self), authority)
         # The running statistics belong to the parameters that have just been replaced.
         self._online = OnlineState(model.with_feature_names(None))
         return model
@@ -257,8 +257,8 @@ def to_native(estimator: mixture.GaussianMixture) -> DiagGmm | FullGmm:
     if not isinstance(estimator, mixture.GaussianMixture):
         raise TypeError(f"expected a fitted GaussianMixture, not {type(estimator).__name__}")
     check_is_fitted(estimator)
-    source = attributes.best_source(vars(estimator))
-    return attributes.read(estimator.covariance_type, vars(estimator), source)
+    authority = attributes.best_authority(vars(estimator))
+    return attributes.read(estimator.covariance_type, vars(estimator), authority)
 
 
 def _starting_from(given: Given, covariance: str) -> dict[str, Any]:

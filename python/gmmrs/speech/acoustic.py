@@ -13,6 +13,7 @@ from .. import _core
 from .._base.arrays import (
     Floats,
     Indices,
+    Selection,
     SelectionLike,
     as_count,
     as_data,
@@ -230,14 +231,15 @@ class AmAccumulator:
         weights: ArrayLike | None = None,
     ) -> None:
         data = as_data(x, weights, self._model.n_features)
-        ids, lists = as_selection(pdfs)
+        lists = as_selection(pdfs)
         shares = as_posteriors(posteriors)
         if self._transitions is None:
-            self._total.add(data, (ids, lists), shares)
+            self._total.add(data, lists, shares)
             return
-        self._total.add(data, (self._transitions.pdfs_of(ids), lists), shares)
+        ids, bounds = lists
+        self._total.add(data, Selection(self._transitions.pdfs_of(ids), bounds), shares)
         if data.weights is not None:
-            each = np.repeat(data.weights, lists if isinstance(lists, int) else np.diff(lists))
+            each = np.repeat(data.weights, bounds if isinstance(bounds, int) else np.diff(bounds))
             shares = each if shares is None else each * shares
         self._counts += np.bincount(ids, shares, len(self._counts))
 

@@ -14,7 +14,7 @@ from .._base.errors import some
 from .._base.records import Record, Saveable, public
 from ..data.columns import Names
 from ..data.dataset import DataLike, Dataset
-from ..data.utterances import Named, audio_columns, batches, distinct, joined, named, names, packed
+from ..data.utterances import Named, Packed, audio_columns, batches, distinct, joined, named, packed
 from .acoustic import AmDiagGmm
 from .transcripts import (
     Choices,
@@ -216,7 +216,7 @@ class GmmHmm(Saveable):
         for batch in batches(map(checked, named(utterances, self))):
             with batch.locating():
                 scores = self._native.score_units(packed(batch))
-            yield names(batch), scores
+            yield batch.keys, scores
 
     def classify(self, utterances: DataLike) -> list[Unit]:
         """The most likely unit for each utterance."""
@@ -232,7 +232,7 @@ class GmmHmm(Saveable):
         numbered = self._units.numbered(as_choices(transcript))
         if not len(rows):
             raise ValueError("there are no frames to align")
-        return self._native.align((rows, [0, len(rows)]), [numbered])
+        return self._native.align(Packed(rows, [0, len(rows)]), [numbered])
 
     def segments(self, utterances: DataLike, transcripts: Transcripts) -> list[list[Segment]]:
         """For each utterance, the units on its best path with their frames."""
@@ -240,10 +240,10 @@ class GmmHmm(Saveable):
         choices = in_order(transcripts, [name for name, _ in listed])
         self._units.check_lengths(listed, choices)
         batch = joined(listed)
-        rows, offsets = packed(batch)
+        frames = packed(batch)
         with batch.locating():
-            paths = self._native.align((rows, offsets), list(map(self._units.numbered, choices)))
-        return list(map(self._units.segments, choices, np.split(paths, offsets[1:-1])))
+            paths = self._native.align(frames, list(map(self._units.numbered, choices)))
+        return list(map(self._units.segments, choices, np.split(paths, frames.offsets[1:-1])))
 
     def log_likelihood(self, frames: ArrayLike, transcript: Transcript) -> float:
         """ln p(frames | transcript), summed over the paths."""

@@ -12,6 +12,7 @@ from .. import _core
 from .._base.arrays import Doubles, as_count, as_doubles, as_rows
 from ..models.gmm import FullGmm, Gmm
 
+# Real windows reach a few frames to each side. This only stops a slip from filling the memory.
 _MAX_HALF_WIDTH = 10_000
 
 

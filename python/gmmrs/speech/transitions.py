@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from .._base.arrays import Doubles, Indices, as_doubles, as_indices, frozen
 from .._base.records import Record, Saveable
 
+# Tables are indexed by phone, so a damaged number must not be able to size them.
 MAX_PHONE = 1 << 20
 
 

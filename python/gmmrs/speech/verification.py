@@ -15,7 +15,7 @@ from .._base.arrays import Doubles, as_count, as_doubles, frozen
 from .._base.errors import about, some
 from .._base.records import Record, Saveable, public
 from ..data.dataset import DataLike, Dataset
-from ..data.utterances import Named, batches, distinct, joined, named, names, packed, speakers_of
+from ..data.utterances import Named, batches, distinct, joined, named, packed, speakers_of
 from ..models.gmm import Gmm
 from ..models.stats import Stats
 from ..models.update import Prior, UpdateRule
@@ -154,7 +154,7 @@ class Verifier(Saveable):
         for batch in batches(named(utterances, self._ubm)):
             with batch.locating():
                 scores = self._native.score(packed(batch), _as_top(top))
-            yield names(batch), scores
+            yield batch.keys, scores
 
     def score_trials(
         self, utterances: DataLike, trials: Iterable[tuple[Any, Any]], top: int | None = 5
@@ -170,7 +170,7 @@ class Verifier(Saveable):
             speakers.append(self._position(speaker))
         scores = np.empty(len(speakers))
         for batch in batches(_listed(named(utterances, self._ubm), waiting, "the trials")):
-            lists = [waiting[name] for name in names(batch)]
+            lists = [waiting[name] for name in batch.keys]
             pairs = [(row, speakers[trial]) for row, own in enumerate(lists) for trial in own]
             with batch.locating():
                 found = self._native.score_trials(packed(batch), pairs, _as_top(top))
@@ -251,16 +251,17 @@ def _enrolment_stats(
 ) -> Iterator[tuple[str, UtteranceStats]]:
     """The name and the centred statistics of each speaker, or with `owners` of each utterance."""
     if owners is not None:
-        kind, parts = "utterance", _listed(named(data, ubm), owners, "utt2spk")
+        parts = _listed(named(data, ubm), owners, "utt2spk")
     elif isinstance(data, Mapping):
-        kind, parts = "speaker", distinct(_speakers_frames(ubm, data))
+        parts = distinct(_speakers_frames(ubm, data))
     else:
-        kind, parts = "speaker", distinct(named(data, ubm))
+        parts = distinct(named(data, ubm))
+    kind = "speaker" if owners is None else "utterance"
     most = max(_BATCH_VALUES // ubm.means.size, 2 * _core.get_num_threads())
     for batch in batches(parts, max_count=most, kind=kind):
         with batch.locating():
             sums = _core.utterance_stats(ubm._native, packed(batch), None, True)
-        for name, occupancy, first in zip(names(batch), *sums, strict=True):
+        for name, occupancy, first in zip(batch.keys, *sums, strict=True):
             yield name, UtteranceStats(occupancy, first.copy())
 
 

@@ -12,8 +12,8 @@ from .._base.errors import about
 from .._base.records import PathLike, Record, to_plain
 from ..formats import native
 from ..models.gmm import Gmm
-from .passes import Source
 from .settings import Settings
+from .source import Source
 
 
 class _State(NamedTuple):

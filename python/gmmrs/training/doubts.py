@@ -9,6 +9,7 @@ from ..models.gmm import Gmm
 from ..models.history import History
 from .settings import Settings
 
+# A component with less than this rounds to no row.
 _EMPTY_ROWS = 0.5
 # With fewer rows than this for each component, the search cannot move any.
 _FEW_ROWS = 6

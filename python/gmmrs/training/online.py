@@ -16,9 +16,9 @@ from ..data.dataset import DataLike
 from ..models.gmm import Gmm
 from ..models.history import History, Repairs
 from ..models.stats import Stats
+from .opening import open_source
 from .reservoir import Reservoir
 from .settings import Settings
-from .sources import open_source
 
 # The reservoir holds up to this many times the rows that a sound start needs.
 _RESERVOIR_SIZE = 16
@@ -86,7 +86,7 @@ class OnlineState:
         source = open_source(data, weights, like=self.model, missing=settings.missing)
         batch = source.for_core()
         if not isinstance(batch, Data):
-            raise ValueError("this batch is not held in memory; use fit, or pass it in blocks")
+            raise ValueError("this batch is not held in memory; use fit, or smaller batches")
         if source.is_complex:
             raise ValueError("partial_fit takes real rows; for complex ones, add up `accumulate`")
         if self.model is None:

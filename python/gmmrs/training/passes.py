@@ -1,10 +1,6 @@
-"""A dataset as the EM loop sees it: rows that can be passed over any number of times."""
+"""The sums that one pass over some batches of rows can give."""
 
-import copy
-import itertools
-import weakref
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, reduce
 from typing import Any, NamedTuple, TypeVar
 
@@ -13,20 +9,11 @@ from numpy.typing import ArrayLike
 
 from .. import _core
 from .._base.arrays import Data, Doubles, Floats, Indices, as_doubles, as_indices, paired
-from ..data.batches import Batch, enlarged, read_ahead
-from ..data.binary import MatrixFile
+from ..data.batches import Batch
 from ..data.columns import check_cells
-from ..data.dataset import Dataset, HasColumns
 
-# Data up to this size is read once and kept.
-MEMORY_BYTES = 96 << 20
-# Finding an utterance costs about as much as reading this much, so shorter ones are copied.
-_SHORT_UTTERANCE_BYTES = 16 << 10
 # Rows that are not contiguous are copied in order to be hashed, this many values at a time.
 _HASHED_VALUES = 1 << 20
-# Up to here, a weight that is a whole number is a count.
-_LARGEST_COUNT = 2.0**53
-
 T = TypeVar("T")
 
 
@@ -152,137 +139,6 @@ class Passes:
         self._n_rows = start
 
 
-class Source(Passes):
-    """Implements `_core.Callbacks` for rows on this machine."""
-
-    def __init__(self, dataset: Dataset, per_row: PerRow, like: HasColumns | None) -> None:
-        super().__init__(lambda: dataset.batches(like), per_row, dataset.missing)
-        self._held: Batch | None = None
-        rest = dataset._as_read(like)
-        first, is_all = _as_much_as_fits(rest)
-        leader = next(batch for batch in reversed(first) if len(batch.rows))
-        self.n_features: int = leader.rows.shape[1]
-        self.is_complex = leader.rows.dtype.kind == "c"
-        self.feature_names = (like and like.feature_names) or leader.names
-        if is_all:
-            self._held = Batch.joined(first)
-            self._batches = [self._held].copy
-            self._n_rows = len(self._held.rows)
-        elif not dataset._rereadable or (dataset.in_files and _are_short_utterances(first)):
-            self._batches = _Spool(enlarged(itertools.chain(_drained(first), rest))).batches
-        else:
-            files = [each for each in dataset._inputs if isinstance(each, MatrixFile)]
-            if len(files) == len(dataset._inputs):
-                self._n_rows = sum(len(file.rows) for file in files)
-        if any(values is not None for values in per_row):
-            per_row.check_count(self.n_rows)
-
-    def moderate_weights(self) -> None:
-        """Rescales very large or small weights, for a job that needs only their ratios."""
-        weights = self._per_row.weights
-        if weights is not None:
-            scaled = moderated(weights, weights.max(initial=0.0))
-            self._per_row = self._per_row._replace(weights=scaled)
-
-    def check_columns(self) -> None:
-        """Names a column that has no values. Of rows that are not held, the core tests a sample."""
-        if not self.missing or self._held is None:
-            return
-        rows = self._held.rows
-        for column in np.flatnonzero(np.isnan(rows[0])).tolist():
-            if np.isnan(rows[:, column]).all():
-                name = self.feature_names[column] if self.feature_names else column
-                raise ValueError(f"column {name!r} has no values; leave it out")
-
-    def for_core(self) -> "Data | Source":
-        """Rows in memory need no calls back into Python. Use the result inside `locating`."""
-        if self._held is None:
-            return self
-        return self._per_row.with_rows(self._held.rows, 0, self.missing)
-
-    def locating(self) -> AbstractContextManager[None]:
-        return nullcontext() if self._held is None else self._held.locating()
-
-    def sample(self, size: int, seed: int) -> Data:
-        """At most `size` rows, drawn in proportion to their weights."""
-        return self.rows_at(self.census().places(size, seed))
-
-    def labelled(self, labels: Indices) -> "Source":
-        """The rows that have a label, as a source in which the others have no weight."""
-        PerRow(labels=labels).check_count(self.n_rows)
-        weights = self._per_row.weights
-        partition = copy.copy(self)
-        partition._per_row = PerRow(where_labelled(weights, labels), labels)
-        return partition
-
-
-def moderated(weights: Doubles, top: float) -> Doubles:
-    """The weights, rescaled if the largest of all, `top`, is very large or small."""
-    if not 0 < top < np.inf or 1e-9 < top <= _LARGEST_COUNT:
-        return weights
-    # A negative weight stays as it is, to be reported.
-    return np.where(weights > 0, np.ldexp(weights, -np.frexp(top)[1]), weights)
-
-
-def where_labelled(weights: Doubles | None, labels: Indices) -> Doubles:
-    """The weights, with zeros for the rows that have no label."""
-    return np.where(labels >= 0, 1.0 if weights is None else weights, 0.0)
-
-
-def _as_much_as_fits(batches: Iterator[Batch]) -> tuple[list[Batch], bool]:
-    """The first batches, and whether they are all."""
-    first = []
-    size = 0
-    has_rows = False
-    for batch in batches:
-        first.append(batch)
-        size += batch.memory()
-        has_rows = has_rows or len(batch.rows) > 0
-        # A lone array is in memory already, whatever its size.
-        if size > MEMORY_BYTES and len(first) > 1 and has_rows:
-            return first, False
-    return first, True
-
-
-def _are_short_utterances(batches: list[Batch]) -> bool:
-    count = sum(len(span.lengths) for batch in batches for span in batch.spans)
-    return sum(batch.rows.nbytes for batch in batches) < count * _SHORT_UTTERANCE_BYTES
-
-
-class _Spool:
-    """A copy on disk of rows that are slow or impossible to read again.
-
-    The file has no name, so it goes with the process however that ends.
-    """
-
-    def __init__(self, source: Iterable[Batch]) -> None:
-        import tempfile
-
-        self._file = tempfile.TemporaryFile(prefix="gmmrs-")  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-        self._index = []
-        for batch in source:
-            self._index.append((batch.rows.shape, batch.rows.dtype, batch.spans))
-            try:
-                self._file.write(np.ascontiguousarray(batch.rows).data)
-                self._file.flush()
-            except OSError as error:
-                advice = "for a copy of the rows; set TMPDIR to a folder with room"
-                raise OSError(
-                    error.errno, f"{error.strerror} {advice}", tempfile.gettempdir()
-                ) from None
-
-    def batches(self) -> Iterator[Batch]:
-        return read_ahead(self._read())
-
-    def _read(self) -> Iterator[Batch]:
-        self._file.seek(0)
-        for shape, dtype, spans in self._index:
-            rows = np.empty(shape, dtype)
-            self._file.readinto(rows.data)
-            yield Batch(rows, spans)
-
-
 def _end_to_end(values: Any) -> Any:
     by_utterance = isinstance(values, list | tuple) and values and np.ndim(values[0]) == 1
     return (
@@ -315,10 +171,3 @@ def join(parts: list[Data]) -> Data:
 def _arrays(data: Data) -> dict[str, Any]:
     """The fields that have an entry for each row."""
     return {name: value for name, value in data._asdict().items() if isinstance(value, np.ndarray)}
-
-
-def _drained(items: list[T]) -> Iterator[T]:
-    """The items, each freed once it has been used."""
-    items.reverse()
-    while items:
-        yield items.pop()

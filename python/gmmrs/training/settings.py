@@ -20,6 +20,7 @@ from .variational import VariationalPrior
 
 Callback = Callable[[DiagGmm | FullGmm], bool | None]
 
+# An endless iterator of sizes must be refused, and not listed.
 _MOST_SIZES = 10_000
 # An interrupted fit may go on with other values of these.
 _INCIDENTAL = ("max_iter", "callback", "checkpoint", "progress", "warn")

@@ -22,10 +22,10 @@ from ..models.history import History
 from ..models.stats import Stats
 from .doubts import doubts, ran_out
 from .online import OnlineState
-from .passes import Source
+from .opening import open_source
 from .progress import Progress, progress_bar
 from .settings import Settings, as_labels
-from .sources import open_source
+from .source import Source
 
 P = ParamSpec("P")
 
@@ -46,12 +46,12 @@ class Job(NamedTuple):
 
 
 def _with_arguments_of(
-    source: Callable[P, object],
+    cls: Callable[P, object],
 ) -> Callable[[Callable[..., None]], Callable[Concatenate[Any, P], None]]:
-    """Gives a constructor the signature of `source`, for `help` and for type checkers."""
+    """Gives a constructor the signature of `cls`, for `help` and for type checkers."""
 
     def decorate(constructor: Any) -> Any:
-        constructor.__signature__ = inspect.signature(source.__init__)
+        constructor.__signature__ = inspect.signature(cls.__init__)
         return constructor
 
     return decorate

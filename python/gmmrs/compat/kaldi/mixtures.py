@@ -142,7 +142,7 @@ def _objective_gain(
 
 
 def initialise(job: Job, feats: str, output: str) -> None:
-    from ...training.sources import open_source
+    from ...training.opening import open_source
 
     gmmrs.set_num_threads(min(as_count(job.num_threads, "--num-threads"), gmmrs.get_num_threads()))
     final = as_count(job.num_gauss, "--num-gauss")

@@ -169,9 +169,11 @@ class _Ranker:
             among = among._replace(components=self._last - among.components)
         found = self._reversed.top_components(rows, self._n, selection=among, within=within)
         if isinstance(found, Ragged):
-            best, lengths = found.components, np.diff(found.offsets).astype(np.int32)
+            best = found.components
+            lengths = np.diff(found.offsets).astype(np.int32)
         else:
-            best, lengths = found.ravel(), np.full(len(rows), self._n, np.int32)
+            best = found.ravel()
+            lengths = np.full(len(rows), self._n, np.int32)
         return FrameLists(lengths, np.subtract(self._last, best, dtype=np.int32))
 
 

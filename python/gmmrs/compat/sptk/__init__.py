@@ -8,7 +8,9 @@ import warnings
 from ..._base.errors import EXPECTED, describe
 from .options import Number, Option, Program, parse, usage
 
-_COUNT, _ORDER, _AMOUNT = Number(True, 1), Number(True, 0, add=1), Number(False, 0)
+_COUNT = Number(whole=True, least=1)
+_ORDER = Number(whole=True, least=0, add=1)
+_AMOUNT = Number(whole=False, least=0)
 
 _LENGTH = {
     "l": Option("length", "length of a vector", _COUNT, 26),

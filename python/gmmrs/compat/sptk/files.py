@@ -34,7 +34,7 @@ class _Vectors(Storage):
         return size // self.row_bytes
 
 
-def blocks(path: str | None, length: int, size: int | None = None) -> Iterator[Doubles]:
+def read_batches(path: str | None, length: int, size: int | None = None) -> Iterator[Doubles]:
     """The vectors of a file or of standard input, about `size` bytes at a time or all at once."""
     storage = _Vectors(np.dtype(np.float64), (length,))
     count = None if size is None else 1 + size // storage.row_bytes
@@ -48,7 +48,7 @@ def blocks(path: str | None, length: int, size: int | None = None) -> Iterator[D
 
 
 def read_vectors(path: str | None, length: int) -> Doubles:
-    for vectors in blocks(path, length):
+    for vectors in read_batches(path, length):
         return vectors
     raise ValueError(f"{path or 'the input'} is empty")
 

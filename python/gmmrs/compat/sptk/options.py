@@ -62,8 +62,9 @@ def usage(name: str, program: Program) -> str:
     ]
     for flag, option in program.options.items():
         default = f" [{option.default}]" if option.default else ""
-        value = "" if option.read is None else " x ..." if option.extra_words else " x"
-        lines.append(f"  {'-' + flag + value:10} {option.help}{default}")
+        value = " x ..." if option.extra_words else " x"
+        shown = f"-{flag}" if option.read is None else f"-{flag}{value}"
+        lines.append(f"  {shown:10} {option.help}{default}")
     return "\n".join([*lines, f"  {'-h':10} show this help"])
 
 
@@ -101,13 +102,15 @@ def _value(flag: str, option: Option, text: str) -> Any:
 
 def _joined(options: Mapping[str, Option], arguments: list[str]) -> list[str]:
     """The arguments as getopt takes them: each list in one word, and long options with `--`."""
-    done, waiting = [], arguments[::-1]
+    done: list[str] = []
+    waiting = arguments[::-1]
     while waiting and waiting[-1] != "--":
         word = waiting.pop()
         long = re.fullmatch(r"--?(\w\w+)(=.*)?", word)
         if long and long[1] in options:
             done.append("--" + word.lstrip("-"))
-            option, attached = options[long[1]], long[2]
+            option = options[long[1]]
+            attached = long[2]
         elif word.startswith("--"):
             # getopt would take an abbreviation, which SPTK does not.
             raise getopt.GetoptError(f"option {word} not recognized")
@@ -116,7 +119,8 @@ def _joined(options: Mapping[str, Option], arguments: list[str]) -> list[str]:
             valued = [f for f in word[1:] if word[0] == "-" and f in options and options[f].read]
             if not valued:
                 continue
-            option, attached = options[valued[0]], word.partition(valued[0])[2]
+            option = options[valued[0]]
+            attached = word.partition(valued[0])[2]
         if waiting and not attached:
             done.append(waiting.pop())
         left = option.extra_words

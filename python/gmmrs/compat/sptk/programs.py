@@ -11,9 +11,10 @@ from ..._base.arrays import Doubles
 from ..._base.errors import rows_from
 from ...io import sptk
 from . import training
-from .files import blocks, check_side_files, read_model, read_vectors, write
+from .files import check_side_files, read_batches, read_model, read_vectors, write
 
-_STREAM_BYTES = 1 << 21
+# Read at a time, so that scores follow their vectors down a pipe.
+_BATCH_BYTES = 1 << 21
 
 
 def gmm(flags: SimpleNamespace) -> None:
@@ -35,7 +36,7 @@ def gmm(flags: SimpleNamespace) -> None:
 def gmmp(flags: SimpleNamespace) -> None:
     model = read_model(flags.gmmfile, flags.components, flags.length, bool(flags.full))
     done = 0
-    for vectors in blocks(flags.infile, flags.length, _STREAM_BYTES):
+    for vectors in read_batches(flags.infile, flags.length, _BATCH_BYTES):
         with rows_from(done):
             write(model.log_likelihood(vectors).tobytes(), [])
         done += len(vectors)

@@ -118,7 +118,8 @@ def _variance_error(sums: Sums, floor: float) -> float:
 def _check_digits(sums: Sums, min_variance: float) -> None:
     if _variance_error(sums, min_variance) > _ERROR_READ:
         worst = _core.worst_cancellation(_alike(sums), min_variance)
-        component, column = worst["component"], worst["column"]
+        component = worst["component"]
+        column = worst["column"]
         mean = sums.first[component, column] / sums.occupancy[component]
         remedy = "subtract the features' mean (apply-cmvn)"
         if sums.rounding > DOUBLE_ROUNDING:

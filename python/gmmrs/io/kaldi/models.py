@@ -11,7 +11,7 @@ from ..._base.arrays import Doubles, Floats
 from ...formats.kaldi.mixtures import Parameters, read_parameters, read_pdf_count, write_parameters
 from ...formats.kaldi.reader import Reader
 from ...formats.kaldi.writer import Writer, stored
-from ...models.gmm import DiagGmm, FullGmm, Gmm, build
+from ...models.gmm import DiagGmm, FullGmm, Gmm
 from ...speech.acoustic import AmDiagGmm
 from .topology import read_transitions
 
@@ -27,7 +27,7 @@ def read_gmm(reader: Reader, full: bool) -> DiagGmm | FullGmm:
         covariances = np.linalg.inv(precisions) if full else 1 / precisions
         means = _times(covariances, linear) if full else linear / precisions
     structure = "full" if full else "diag"
-    return Gmm._wrap(build(structure, None, parameters.weights, means, covariances))
+    return Gmm.from_parameters(parameters.weights, means, covariances, covariance=structure)
 
 
 def read_pdfs(reader: Reader) -> AmDiagGmm:

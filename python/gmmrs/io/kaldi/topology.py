@@ -47,7 +47,8 @@ def _read_text_topology(reader: Reader) -> list[Entry]:
     topology = []
     while reader.accept("<TopologyEntry>"):
         reader.expect("<ForPhones>")
-        phones, states = [], list[State]()
+        phones = []
+        states: list[State] = []
         while not reader.accept("</ForPhones>"):
             phones.append(reader.integer())
         while reader.accept("<State>"):

@@ -3,7 +3,9 @@
 from numpy.typing import ArrayLike
 
 from ..data.dataset import DataLike, Dataset, HasColumns
-from .passes import PerRow, Source
+from .local import LocalSource
+from .passes import PerRow
+from .source import Source
 
 
 def open_source(
@@ -16,7 +18,7 @@ def open_source(
 ) -> Source:
     dataset = Dataset(data, missing=missing)
     if dataset._on_cluster:
-        from .cluster import ClusterSource
+        from .cluster.source import ClusterSource
 
         return ClusterSource(dataset, weights, labels, like)
-    return Source(dataset, PerRow.of(weights, labels), like)
+    return LocalSource(dataset, PerRow.of(weights, labels), like)

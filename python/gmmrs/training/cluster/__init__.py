@@ -1,0 +1,1 @@
+"""Dask: the rows stay with the workers, and only models and statistics travel."""
