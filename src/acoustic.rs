@@ -114,15 +114,18 @@ impl PyAmDiagGmm {
         let linear = linear.view();
         let precisions = precisions.view();
         run(py, || {
-            with_alike!(linear, precisions => AmDiagGmm::from_natural(&sizes, weights, linear, precisions))
+            with_alike!(linear, precisions => {
+                AmDiagGmm::from_natural(&sizes, weights, linear, precisions)
+            })
         })
         .map(Self)
     }
 
     fn natural<'py>(&self, py: Python<'py>, double: bool, tolerance: f64) -> Natural<'py> {
-        match double {
-            true => self.natural_in::<f64>(py, tolerance),
-            false => self.natural_in::<f32>(py, tolerance),
+        if double {
+            self.natural_in::<f64>(py, tolerance)
+        } else {
+            self.natural_in::<f32>(py, tolerance)
         }
     }
 
@@ -290,9 +293,10 @@ fn worst_cancellation(py: Python, sums: SumsArg, floor: f64) -> PyResult<Cancell
     let occupancy = sums.occupancy.as_slice()?;
     let first = sums.first.view();
     let second = sums.second.view();
-    let stored::Cancellation { factor, component, column } = run(
-        py,
-        || with_alike!(first, second => RawMoments { occupancy, first, second }.worst_cancellation(floor)),
-    )?;
+    let stored::Cancellation { factor, component, column } = run(py, || {
+        with_alike!(first, second => {
+            RawMoments { occupancy, first, second }.worst_cancellation(floor)
+        })
+    })?;
     Ok(Cancellation { factor, component, column })
 }

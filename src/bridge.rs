@@ -138,32 +138,39 @@ impl DataArg<'_> {
     }
 }
 
-/// Lists of components and their offsets, as `gmmrs._base.arrays.as_selection` gives them.
+/// A `gmmrs._base.arrays.Selection`.
 #[derive(FromPyObject)]
-pub struct SelectionArg<'py>(PyReadonlyArray1<'py, i64>, Lists<'py>);
+pub struct SelectionArg<'py> {
+    components: PyReadonlyArray1<'py, i64>,
+    bounds: Bounds<'py>,
+}
 
 #[derive(FromPyObject)]
-enum Lists<'py> {
+enum Bounds<'py> {
     AtOffsets(PyReadonlyArray1<'py, i64>),
     OfLength(usize),
 }
 
 impl SelectionArg<'_> {
     pub fn view(&self) -> PyResult<Selection<'_>> {
-        match &self.1 {
-            Lists::OfLength(length) => Selection::uniform(self.0.as_slice()?, *length),
-            Lists::AtOffsets(offsets) => Selection::ragged(self.0.as_slice()?, offsets.as_slice()?),
+        let components = self.components.as_slice()?;
+        match &self.bounds {
+            Bounds::OfLength(length) => Selection::uniform(components, *length),
+            Bounds::AtOffsets(offsets) => Selection::ragged(components, offsets.as_slice()?),
         }
         .or_raise()
     }
 }
 
-/// Frames end to end and their offsets, as `gmmrs.data.utterances.packed` gives them.
+/// A `gmmrs.data.utterances.Packed`.
 #[derive(FromPyObject)]
-pub struct UtterancesArg<'py>(RowsArg<'py>, Vec<usize>);
+pub struct UtterancesArg<'py> {
+    frames: RowsArg<'py>,
+    offsets: Vec<usize>,
+}
 
 impl UtterancesArg<'_> {
     pub fn view(&self) -> PyResult<Utterances<'_>> {
-        Utterances::new(self.0.view(), &self.1).or_raise()
+        Utterances::new(self.frames.view(), &self.offsets).or_raise()
     }
 }

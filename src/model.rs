@@ -16,13 +16,16 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<PyRegression>()
 }
 
-/// The `covariance` and `blocks` settings.
+/// A `gmmrs.models.building.Structure`.
 #[derive(FromPyObject)]
-pub struct StructureArg(String, Option<Vec<usize>>);
+pub struct StructureArg {
+    name: String,
+    blocks: Option<Vec<usize>>,
+}
 
 impl StructureArg {
     pub fn parse(self) -> PyResult<Structure> {
-        Structure::parse(&self.0, self.1).or_raise()
+        Structure::parse(&self.name, self.blocks).or_raise()
     }
 }
 
@@ -43,7 +46,8 @@ impl PyGmm {
         filling: Filling,
     ) -> PyResult<Object<'py>> {
         let rows = rows.view();
-        filled_like!(py, rows, &[rows.count(), rows.width()], out => self.0.impute(rows, filling, out))
+        let shape = [rows.count(), rows.width()];
+        filled_like!(py, rows, &shape, out => self.0.impute(rows, filling, out))
     }
 }
 
@@ -157,7 +161,9 @@ impl PyGmm {
                 self.0.score_each(data, out, Gmm::posteriors)
             }),
             Some(selection) => filled_like!(py, data.rows, &[selection.entries()], out => {
-                self.0.score_listed(data, |model| model.posteriors_selected(data.rows, selection, out))
+                self.0.score_listed(data, |model| {
+                    model.posteriors_selected(data.rows, selection, out)
+                })
             }),
         }
     }

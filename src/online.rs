@@ -66,8 +66,10 @@ struct Before<'py> {
     stats: Bound<'py, PyStats>,
     /// The relative floor of each column, once the first batch has fixed it.
     floors: Option<Vec<f64>>,
-    /// With the rows so far, if the steps are regularised.
-    resolution: Option<(Bound<'py, PyResolution>, f64)>,
+    /// Present if the steps are regularised.
+    resolution: Option<Bound<'py, PyResolution>>,
+    /// The rows so far, with those of the batch.
+    n_rows: f64,
     frozen: Vec<usize>,
 }
 
@@ -93,9 +95,9 @@ fn online_step(
     let mut rule = rule.parse()?;
     rule.frozen = before.frozen;
     rule.floors.relative = before.floors.filter(|floors| floors.len() == model.n_features());
-    rule.regulariser = before.resolution.map(|(resolution, rows)| Regulariser {
+    rule.regulariser = before.resolution.map(|resolution| Regulariser {
         resolution: resolution.get().0.clone(),
-        rows,
+        rows: before.n_rows,
         // Every model of a stream assigns the next batch, unless there is nothing to assign.
         is_last: model.n_components() == 1,
     });

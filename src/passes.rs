@@ -12,7 +12,7 @@ use crate::model::PyGmm;
 use crate::sources::PyCensus;
 use crate::stats::{PyStats, PyTotals};
 
-/// Rows that only Python can reach: a `gmmrs._core.Callbacks`.
+/// Rows that only Python can reach: a `gmmrs.training.source.Source`.
 struct Callbacks {
     object: Py<PyAny>,
     n_features: usize,

@@ -13,6 +13,21 @@ pub fn register(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<PyVerifier>()
 }
 
+/// The fields of a `gmmrs.UtteranceStats`.
+#[derive(IntoPyObject)]
+struct UtteranceStats<'py> {
+    occupancy: Object<'py>,
+    first: Object<'py>,
+}
+
+/// The positions of each trial's utterance and speaker.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct TrialsArg {
+    utterances: Vec<usize>,
+    speakers: Vec<usize>,
+}
+
 #[pyfunction]
 fn utterance_stats<'py>(
     py: Python<'py>,
@@ -20,15 +35,16 @@ fn utterance_stats<'py>(
     utterances: UtterancesArg,
     top: Option<usize>,
     centred: bool,
-) -> PyResult<(Object<'py>, Object<'py>)> {
-    let (utterances, (k, d)) = (utterances.view()?, model.0.means().dim());
+) -> PyResult<UtteranceStats<'py>> {
+    let utterances = utterances.view()?;
+    let (k, d) = model.0.means().dim();
     let occupancy = empty::<f64>(py, &[utterances.count(), k])?;
     let mut borrowed = occupancy.readwrite();
     let counts = borrowed.as_slice_mut()?;
     let first = filled(py, &[utterances.count(), k, d], |first| {
         model.0.utterance_stats(utterances, top, centred, counts, first)
     })?;
-    Ok((occupancy.into_any(), first))
+    Ok(UtteranceStats { occupancy: occupancy.into_any(), first })
 }
 
 #[pyclass(frozen, name = "Verifier", module = "gmmrs._core")]
@@ -78,17 +94,17 @@ impl PyVerifier {
         filled(py, &shape, |out| self.0.score(utterances, top, out))
     }
 
-    /// `trials` holds (utterance, speaker) positions.
     fn score_trials<'py>(
         &self,
         py: Python<'py>,
         utterances: UtterancesArg,
-        trials: Vec<(usize, usize)>,
+        trials: TrialsArg,
         top: Option<usize>,
     ) -> PyResult<Object<'py>> {
         let utterances = utterances.view()?;
+        let pairs = trials.utterances.into_iter().zip(trials.speakers);
         let trials: Vec<_> =
-            trials.into_iter().map(|(utterance, speaker)| Trial { utterance, speaker }).collect();
+            pairs.map(|(utterance, speaker)| Trial { utterance, speaker }).collect();
         filled(py, &[trials.len()], |out| self.0.score_trials(utterances, &trials, top, out))
     }
 }

@@ -158,7 +158,8 @@ fn least_rows(name: &str, in_use: usize, case: &Case, route: Route) {
     let first_strip = |route| {
         let model = &case.model;
         best_seconds(|| {
-            let (weights, means) = (model.weights().to_vec(), model.means().clone());
+            let weights = model.weights().to_vec();
+            let means = model.means().clone();
             let fresh =
                 Gmm::new(model.structure().clone(), weights, means, model.covariances().clone())
                     .unwrap();

@@ -18,9 +18,10 @@ pub mod speech;
 pub mod stats;
 pub mod train;
 
+pub use base::data::{Data, OwnedData};
 pub use base::error::{Error, Result, RowFault, unless_invalid};
 pub use base::layout::Layout;
-pub use base::rows::{Data, OwnedData, OwnedRows, Rows};
+pub use base::rows::{OwnedRows, Rows};
 pub use base::simd::Real;
 pub use base::{linalg, memory, parallel, simd};
 pub use model::{Gmm, Selection, Structure};

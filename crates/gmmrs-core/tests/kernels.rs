@@ -47,9 +47,11 @@ impl Case {
     fn joint(&self, x: &Array2<f64>) -> Array2<f64> {
         let k = self.means.nrows();
         Array2::from_shape_fn((x.nrows(), k), |(row, c)| {
-            let (gap, v, u) =
-                (&x.row(row) - &self.means.row(c), self.variances.row(c), self.tilts.row(c));
-            let (scaled, growth) = (&gap / &v, 1.0 + (&u / &v).dot(&u));
+            let gap = &x.row(row) - &self.means.row(c);
+            let v = self.variances.row(c);
+            let u = self.tilts.row(c);
+            let scaled = &gap / &v;
+            let growth = 1.0 + (&u / &v).dot(&u);
             let square = scaled.dot(&gap) - scaled.dot(&u).powi(2) / growth;
             -0.5 * (square + growth.ln() + (&v * TAU).ln().sum()) - (k as f64).ln()
         })
@@ -73,15 +75,19 @@ fn check<T: Real>(case: &Case, layout: Layout, n: usize, tolerance: f64)
 where
     for<'a> Rows<'a>: From<ArrayView2<'a, T>>,
 {
-    let (model, (k, d)) = (case.model(layout), case.means.dim());
+    let model = case.model(layout);
+    let (k, d) = case.means.dim();
     let mut x = Array2::zeros((n, d));
     model.sample(0, x.as_slice_mut().unwrap(), &mut vec![0; n]).unwrap();
     let narrow = x.mapv(T::of);
-    let (rows, x) = (Rows::from(narrow.view()), narrow.mapv(T::wide));
+    let rows = Rows::from(narrow.view());
+    let x = narrow.mapv(T::wide);
     let joint = case.joint(&x);
     let totals = joint.exp().sum_axis(Axis(1)).ln();
 
-    let (mut scores, mut table, mut best) = (vec![0.0; n], vec![0.0; n * k], vec![0; n]);
+    let mut scores = vec![0.0; n];
+    let mut table = vec![0.0; n * k];
+    let mut best = vec![0; n];
     model.log_likelihood(rows, &mut scores).unwrap();
     assert_close(scores, totals.iter().copied(), tolerance);
     model.component_log_likelihood(rows, &mut table).unwrap();

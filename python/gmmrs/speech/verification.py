@@ -45,7 +45,7 @@ def utterance_stats(
     batch = joined(named(utterances, _checked(ubm)))
     with batch.locating():
         sums = _core.utterance_stats(ubm._native, packed(batch), _as_top(top), centred)
-    return UtteranceStats(*sums)
+    return UtteranceStats(**sums)
 
 
 class Verifier(Saveable):
@@ -171,10 +171,13 @@ class Verifier(Saveable):
         scores = np.empty(len(speakers))
         for batch in batches(_listed(named(utterances, self._ubm), waiting, "the trials")):
             lists = [waiting[name] for name in batch.keys]
-            pairs = [(row, speakers[trial]) for row, own in enumerate(lists) for trial in own]
+            places = [trial for own in lists for trial in own]
+            pairs: _core._Trials = {
+                "utterances": [position for position, own in enumerate(lists) for _ in own],
+                "speakers": [speakers[trial] for trial in places],
+            }
             with batch.locating():
-                found = self._native.score_trials(packed(batch), pairs, _as_top(top))
-            scores[[trial for own in lists for trial in own]] = found
+                scores[places] = self._native.score_trials(packed(batch), pairs, _as_top(top))
         return scores
 
     def _position(self, speaker: object) -> int:
@@ -261,7 +264,9 @@ def _enrolment_stats(
     for batch in batches(parts, max_count=most, kind=kind):
         with batch.locating():
             sums = _core.utterance_stats(ubm._native, packed(batch), None, True)
-        for name, occupancy, first in zip(batch.keys, *sums, strict=True):
+        for name, occupancy, first in zip(
+            batch.keys, sums["occupancy"], sums["first"], strict=True
+        ):
             yield name, UtteranceStats(occupancy, first.copy())
 
 

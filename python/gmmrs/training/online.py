@@ -127,12 +127,12 @@ class OnlineState:
         resolution = self._resolution
         if resolution is None and self.witnesses is not None and settings.reg_covar is None:
             resolution = _core.Resolution(Data(self.witnesses))
-        n_rows = running.totals.n_rows + fresh.totals.n_rows
         before = {
             "model": native,
             "stats": running,
             "floors": self.floors,
-            "resolution": resolution and (resolution, n_rows),
+            "resolution": resolution,
+            "n_rows": running.totals.n_rows + fresh.totals.n_rows,
             "frozen": settings.frozen,
         }
         if decay is None and self.is_sorted:

@@ -14,7 +14,7 @@ pub enum Error {
     #[error("the data has {found} columns, but the model has {expected}")]
     Width { expected: usize, found: usize },
 
-    /// Kept apart from its text so that a reader of blocks can renumber the row.
+    /// Kept apart from its text so that a reader of batches can renumber the row.
     #[error("row {row}{fault}")]
     Row { row: usize, fault: RowFault },
 

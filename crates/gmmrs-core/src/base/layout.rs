@@ -84,16 +84,6 @@ impl Layout {
         }
     }
 
-    /// The product of a lower triangular factor and a vector.
-    pub fn apply_factor(self, factor: &[f64], vector: &[f64]) -> Vec<f64> {
-        let d = vector.len();
-        let entry = |i: usize| match self {
-            Self::Diagonal => factor[i] * vector[i],
-            Self::Full => factor[i * d..=i * d + i].iter().zip(vector).map(|(w, x)| w * x).sum(),
-        };
-        (0..d).map(entry).collect()
-    }
-
     /// ln det of a covariance, or `None` unless it is positive definite.
     pub fn log_determinant(self, covariance: &[f64], d: usize) -> Option<f64> {
         let value = match self {

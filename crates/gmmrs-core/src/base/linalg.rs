@@ -191,7 +191,7 @@ pub fn sum(count: usize, term: impl Fn(usize) -> f64) -> f64 {
     let mut parts = [0.0; 8];
     let mut start = 0;
     while start + 8 <= count {
-        // Backwards, so that the first bounds check in `term` settles the other seven.
+        // Backwards, so that the first bounds check in `term` covers the other seven.
         for lane in (0..8).rev() {
             parts[lane] += term(start + lane);
         }

@@ -1,5 +1,6 @@
 //! What every layer stands on: errors, the input, storage, linear algebra, threads and SIMD.
 
+pub mod data;
 pub mod error;
 mod holes;
 pub mod layout;

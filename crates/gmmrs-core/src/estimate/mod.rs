@@ -9,6 +9,8 @@ mod resolution;
 mod rule;
 mod shrinkage;
 mod targets;
+#[cfg(test)]
+mod tests;
 mod update;
 
 pub use floors::Floors;

@@ -9,7 +9,8 @@ use crate::{Layout, Real, Result, Rows, ensure, parallel};
 
 /// The posteriors that a block of predictions holds, which should stay in the second-level cache.
 const BLOCK_POSTERIORS: usize = 1 << 17;
-const BLOCK_ROWS: (usize, usize) = (64, 2048);
+const LEAST_BLOCK_ROWS: usize = 64;
+const MOST_BLOCK_ROWS: usize = 2048;
 
 /// A model seen as a predictor of its other columns y from some given columns x.
 ///
@@ -122,7 +123,7 @@ impl Regression {
         let (k, width) = self.rest.means().dim();
         assert_eq!(out.len(), count * width);
         let per_row = k as f64 * (self.given.gaussians().cycles::<f64>() + width as f64);
-        let most = (BLOCK_POSTERIORS / k).clamp(BLOCK_ROWS.0, BLOCK_ROWS.1);
+        let most = (BLOCK_POSTERIORS / k).clamp(LEAST_BLOCK_ROWS, MOST_BLOCK_ROWS);
         let block = chunk_rows(count, per_row, 0).min(most);
         parallel::for_each(
             cut(0..count, block).zip(out.chunks_mut(block * width)),

@@ -30,6 +30,7 @@ use crate::kernel::Gaussians;
 use crate::linalg::{self, first_where, row, row_mut};
 use crate::{Error, Layout, Result, ensure};
 
+/// Limits far beyond any model in use, within which no product of sizes overflows.
 pub const MAX_COMPONENTS: usize = 1 << 20;
 pub const MAX_FEATURES: usize = 1 << 16;
 /// Covariance entries in one model: 1 GiB of float64, of which training holds several copies.

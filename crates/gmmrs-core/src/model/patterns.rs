@@ -14,7 +14,9 @@ const BLOCK_CELLS: usize = 1 << 19;
 const PIECE_CELLS: usize = 1 << 16;
 /// A sorting key holds a row's place in its block in this many bits.
 const ROW_BITS: u32 = 16;
-const BLOCK_ROWS: (usize, usize) = (1 << 11, 1 << ROW_BITS);
+const MOST_BLOCK_ROWS: usize = 1 << ROW_BITS;
+/// However wide the rows, a pattern must be able to recur.
+const LEAST_BLOCK_ROWS: usize = 1 << 11;
 /// The cycles that a separate pass costs before its first row.
 const PASS_CYCLES: f64 = 30_000.0;
 /// So many rows are searched for a hole before a pass that would fail at the first.
@@ -133,13 +135,17 @@ impl Gmm {
             })?;
             Ok(values)
         };
-        let add_all = |values: Vec<R>| values.into_iter().for_each(&mut add);
+        let add_all = |values: Vec<R>| {
+            for value in values {
+                add(value);
+            }
+        };
         parallel::in_order(count.div_ceil(block_rows), cycles, || (), of_block, add_all)
     }
 
     /// The rows in a block, and the cycles to claim for the job.
     fn plan_blocks(&self, data: Data) -> (usize, usize) {
-        let block_rows = (BLOCK_CELLS / self.n_features()).clamp(BLOCK_ROWS.0, BLOCK_ROWS.1);
+        let block_rows = (BLOCK_CELLS / self.n_features()).clamp(LEAST_BLOCK_ROWS, MOST_BLOCK_ROWS);
         // A few blocks take turns, and leave the threads to the passes within them.
         let many = data.rows.count() >= 4 * parallel::num_threads() * block_rows;
         (block_rows, if many { usize::MAX } else { 0 })
@@ -153,7 +159,7 @@ impl Gmm {
         mut work: impl FnMut(Part) -> Result<()>,
     ) -> Result<()> {
         let block = block.with_missing(false);
-        let piece_rows = (PIECE_CELLS / self.n_features()).max(BLOCK_ROWS.0);
+        let piece_rows = (PIECE_CELLS / self.n_features()).max(LEAST_BLOCK_ROWS);
         for Group { holes, rows } in self.groups(block.rows)? {
             let pieces: Vec<Option<&[usize]>> = match &rows {
                 Some(rows) => rows.chunks(even_size(rows.len(), piece_rows)).map(Some).collect(),

@@ -173,7 +173,8 @@ impl Gmm {
             self.fill_selected::<T, O>(rows, selection, out, Each::Entry, |scorer, block, out| {
                 crate::simd::cast(scorer.score(block.clone())?.values(), out);
                 for (score, pair) in out.iter().zip(&scorer.pairs) {
-                    if !score.is_finite() && (score.is_nan() || self.weights()[pair.component as usize] > 0.0) {
+                    let has_weight = || self.weights()[pair.component as usize] > 0.0;
+                    if !score.is_finite() && (score.is_nan() || has_weight()) {
                         return Err(rows.blame(block.start + pair.row as usize, O::NAME));
                     }
                 }

@@ -261,7 +261,7 @@ impl Stats {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::{assert_same_stats, draw, random_model};
+    use crate::testing::{assert_same_stats, draw, plain_stats, random_model};
     use crate::{Error, Rows};
 
     #[test]
@@ -327,6 +327,28 @@ mod tests {
             assert!(
                 (weighted.totals.log_likelihood / plain.totals.log_likelihood - 1.0).abs() < 1e-12
             );
+        }
+    }
+
+    /// The three precisions round differently, so the bits of a result show which one ran.
+    #[test]
+    fn each_precision_runs_where_it_should_and_is_right() {
+        let model = random_model(Layout::Full, 6, 5, 2.0);
+        let wide = draw(&model, 900);
+        let narrow = wide.mapv(|x| x as f32);
+        let single = Data::from(Rows::from(narrow.view()));
+        let double = Data::from(Rows::from(wide.view()));
+        for (data, wanted) in [(single, 0), (single.slice(0..200), 1), (double, 2)] {
+            let forced = [
+                (model.accumulate_in::<f32, f32>(data, None).unwrap(), 1e-4),
+                (model.accumulate_in::<f32, f64>(data, None).unwrap(), 1e-4),
+                (model.accumulate_in::<f64, f64>(data, None).unwrap(), 1e-11),
+            ];
+            let chosen = model.accumulate(data, None).unwrap();
+            for (index, (stats, tolerance)) in forced.iter().enumerate() {
+                assert_same_stats(stats, &plain_stats(&model, data), *tolerance);
+                assert_eq!(stats.second() == chosen.second(), index == wanted);
+            }
         }
     }
 

@@ -48,7 +48,8 @@ pub fn kept_their_digits(stats: &Stats, least_left: f64) -> Result<bool> {
             return true;
         }
         if layout == Layout::Diagonal {
-            let (first, second) = (&first[..d], &second[..d]);
+            let first = &first[..d];
+            let second = &second[..d];
             let lost = |j: usize| first[j] * first[j] > (1.0 - least_left) * occupancy * second[j];
             return !(0..d).fold(false, |any, j| any | lost(j));
         }

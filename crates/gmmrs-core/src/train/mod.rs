@@ -2,7 +2,10 @@
 
 mod accelerate;
 mod attempt;
+mod batch;
+mod census;
 mod choice;
+pub(crate) mod clustering;
 mod em;
 mod history;
 mod lbg;
@@ -14,15 +17,17 @@ mod start;
 mod stopping;
 mod strays;
 mod survey;
+#[cfg(test)]
+mod tests;
 mod variational;
 
 pub use accelerate::Accelerator;
 pub use attempt::Job;
+pub use census::{Census, rows_along};
 pub use choice::bic;
 pub use em::{Em, Fit, Observer, Step};
 pub use history::{Entry, History};
 pub use lbg::{Codebook, Lbg};
 pub use settings::{Criterion, Given, Init, RoughStart, Trainer};
-pub use source::{Census, Passes, Source, classification_log_likelihood, least_likely, rows_along};
-pub use start::{Scales, cells};
+pub use source::{Passes, Source, classification_log_likelihood, least_likely};
 pub use variational::{VariationalPrior, WeightPrior};

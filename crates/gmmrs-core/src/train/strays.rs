@@ -5,6 +5,7 @@
 use super::Source;
 use crate::{Data, Gmm, OwnedData, Result};
 
+/// Each joins every batch, of which so many are a few percent at most.
 const MOST_STRAYS: usize = 256;
 
 /// The source's rows that fall twice as far below the typical score as any of the sample does.

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use ndarray::{Array2, Axis, concatenate};
 use rand::seq::SliceRandom;
 
-use super::start::{Scales, cells};
+use super::batch::Batch;
+use super::clustering::{Scales, cells};
 use super::strays::strays;
 use super::{Census, Source};
 use crate::estimate::{Regulariser, Resolution, first_occurrences};
@@ -35,17 +36,6 @@ pub struct Survey {
     resolution: Arc<Resolution>,
     /// How many rows differ, if they are so few that the sample shows it.
     pub distinct_rows: Option<usize>,
-}
-
-/// Some rows of a survey.
-pub struct Batch {
-    /// The strays come first. Any missing cells have been filled.
-    pub data: OwnedData,
-    /// The rows before that, if there were any.
-    pub with_holes: Option<OwnedRows>,
-    pub strays: usize,
-    /// How many rows it counts for.
-    pub rows: f64,
 }
 
 impl Survey {

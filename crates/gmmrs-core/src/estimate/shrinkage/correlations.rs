@@ -5,8 +5,8 @@
 //! predicted best. With all rows taken to have the same leverage, that has a closed form in the
 //! eigenvalues of T⁻¹ S (after Hoffbeck and Landgrebe, 1996).
 
+use super::samples::{Samples, fading, freedom, unearned};
 use super::variances::Shrunk;
-use super::{Samples, fading, freedom, unearned};
 use crate::base::layout::log_product;
 use crate::linalg::{self, add_scaled, row};
 use crate::{Layout, Result, parallel};

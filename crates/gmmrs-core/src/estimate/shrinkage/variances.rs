@@ -6,7 +6,7 @@
 
 use ndarray::Array2;
 
-use super::{Samples, fading, freedom, unearned};
+use super::samples::{Samples, fading, freedom, unearned};
 use crate::linalg::{row, row_mut};
 use crate::{Result, parallel};
 

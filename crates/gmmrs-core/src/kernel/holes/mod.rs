@@ -12,6 +12,8 @@ mod model;
 mod scorer;
 mod strip;
 mod terms;
+#[cfg(test)]
+mod tests;
 
 pub use model::HoleParameters;
 pub use scorer::{HoleScorer, HoledStrip};

@@ -120,7 +120,7 @@ impl<T: Real> Sorter<T> {
             }
             return;
         }
-        // The sort is stable, which settles ties.
+        // The sort is stable, which decides ties.
         self.order.clear();
         self.order.extend(0..components.len());
         self.order.sort_by(|&a, &b| self.scores[b].wide().total_cmp(&self.scores[a].wide()));

@@ -141,7 +141,8 @@ impl Rotation {
         let values = matrix.as_slice_mut().expect("standard layout");
         self.turn_rows(values, d);
         for start in [first * d, second * d] {
-            let (x, y) = (values[start + first], values[start + second]);
+            let x = values[start + first];
+            let y = values[start + second];
             values[start + first] = cos * x + sin * y;
             values[start + second] = cos * y - sin * x;
         }

@@ -30,7 +30,9 @@ impl AmDiagGmm {
         let score_chunk = |(): &mut (), (range, out): (Range<usize>, &mut [O])| {
             for group in groups {
                 let gaussians = group.pooled.gaussians();
-                in_precision!(gaussians, rows, T => self.score_group::<T, O>(group, rows, range.clone(), out))?;
+                in_precision!(gaussians, rows, T => {
+                    self.score_group::<T, O>(group, rows, range.clone(), out)
+                })?;
             }
             Ok(())
         };

@@ -11,7 +11,7 @@ use crate::estimate::{Floors, Starvation, UpdateRule};
 use crate::model::check_size;
 use crate::speech::Utterances;
 use crate::speech::acoustic::AmDiagGmm;
-use crate::train::{Scales, cells};
+use crate::train::clustering::{Scales, cells};
 use crate::{Gmm, Layout, Result, Selection, ensure, parallel, random_stream};
 
 /// The variance floor, as a share of each column's variance over all frames.

@@ -3,40 +3,9 @@
 //! EM on the rows at work is exact. Only k-means and the cuts of a split need whole rows, and they
 //! get them filled under the latest model.
 
-use super::{SETTLE_ITERATIONS, Scales, Starter};
+use super::{SETTLE_ITERATIONS, Starter};
 use crate::model::Filling;
-use crate::train::survey::Batch;
-use crate::{Data, Gmm, Layout, OwnedData, OwnedRows, Real, Result};
-
-impl Batch {
-    /// Any holes start at their columns' centres.
-    pub fn new(mut data: OwnedData, strays: usize, rows: f64, scales: &Scales) -> Self {
-        let with_holes = data.view().has_holes().then(|| data.rows.clone());
-        data.missing = false;
-        if with_holes.is_some() {
-            match &mut data.rows {
-                OwnedRows::F32(rows) => fill_with(rows, &scales.centres),
-                OwnedRows::F64(rows) => fill_with(rows, &scales.centres),
-            }
-        }
-        Self { data, with_holes, strays, rows }
-    }
-
-    /// The rows as they were recorded.
-    pub fn observed(&self) -> Data<'_> {
-        let mut data = self.data.view();
-        if let Some(rows) = &self.with_holes {
-            data.rows = rows.view();
-        }
-        data.with_missing(self.with_holes.is_some())
-    }
-}
-
-fn fill_with<T: Real>(rows: &mut ndarray::Array2<T>, values: &[f64]) {
-    for ((_, column), cell) in rows.indexed_iter_mut().filter(|(_, cell)| cell.is_nan()) {
-        *cell = T::of(values[column]);
-    }
-}
+use crate::{Gmm, Layout, OwnedRows, Result};
 
 impl Starter<'_> {
     /// Fills any holes in the rows at work. Their expected values could lie between the clusters.
@@ -61,7 +30,7 @@ impl Starter<'_> {
         if self.batch.with_holes.is_none() || !is_correlated || !self.rule.frozen.is_empty() {
             return Ok(());
         }
-        // The floors that one Gaussian would settle on are too wide for a mixture.
+        // The floors that one Gaussian would fix are too wide for a mixture.
         let rule = self.rule.clone();
         let single =
             self.one_gaussian().and_then(|model| self.improve(model.into(), SETTLE_ITERATIONS));

@@ -3,8 +3,8 @@
 use ndarray::{Array2, Axis};
 use rand::Rng;
 
-use super::cells::{Cells, nearest};
-use super::{Scales, Starter, views};
+use super::Starter;
+use crate::train::clustering::{Cells, Scales, nearest, views};
 use crate::train::{Codebook, Lbg};
 use crate::{Data, Gmm, Result};
 

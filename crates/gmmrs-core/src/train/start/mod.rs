@@ -3,7 +3,6 @@
 //! A small model is the best of several starts, improved by split-and-merge moves. A large one grows
 //! from a small one, while its batch of rows grows with it.
 
-mod cells;
 mod draft;
 mod growth;
 mod holes;
@@ -14,25 +13,21 @@ mod moves;
 mod polish;
 mod regroup;
 mod rough;
-mod scales;
 mod search;
-mod seeding;
 mod split;
-mod views;
 
-pub use cells::cells;
 pub use draft::Draft;
 pub use growth::sample_size;
 pub use labelled::{from_partition, matched_to_classes};
 pub use moves::SETTLE_ITERATIONS;
 pub use polish::Polished;
-pub use scales::Scales;
 pub use search::Effort;
 
 use ndarray::Array2;
 
 use super::Trainer;
-use super::survey::{Batch, Survey};
+use super::batch::Batch;
+use super::survey::Survey;
 use crate::estimate::{Floors, UpdateRule};
 use crate::{Data, Gmm, Random, Result, Selection, Stats, Structure, linalg};
 

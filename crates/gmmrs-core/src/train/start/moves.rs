@@ -18,6 +18,7 @@ pub(super) const LEAST_GAIN: f64 = 1e-2;
 const FRUITFUL: f64 = 0.01;
 /// The same for a round that splits only what is clearly two clusters: well beyond fitting noise.
 const CLEARLY_FRUITFUL: f64 = 3.0;
+/// A bound on the time, for a search that keeps finding small gains.
 const MOST_ROUNDS: usize = 16;
 /// Halves need so many rows each to be told from noise.
 const ROWS_PER_HALF: f64 = 3.0;
@@ -65,7 +66,8 @@ impl Starter<'_> {
         let mut fruitless = 0;
         for how in [Cut::Halve, Cut::Peel].into_iter().cycle().take(self.most_rounds(k)) {
             // A cut may miss a pair, so data that has shown some deserves a second look.
-            if fruitless >= if self.moves > moves_before { 4 } else { 2 } {
+            let patience = if self.moves > moves_before { 4 } else { 2 };
+            if fruitless >= patience {
                 break;
             }
             fruitless += 1;

@@ -28,7 +28,8 @@ const NEIGHBOURS: usize = 4;
 const MIXING_PER_POSTERIOR: f64 = 2.2;
 /// A smaller posterior links nothing.
 const LEAST_POSTERIOR: f64 = 1e-4;
-const BLOCK_ROWS: usize = 4096;
+/// Rows that a thread takes at a time.
+const CHUNK_ROWS: usize = 4096;
 /// Costs are compared to this many nats for each row, so that rounding does not order them.
 const COST_STEP: f64 = 1e-8;
 
@@ -174,10 +175,10 @@ fn overlaps_in_rows(model: &Gmm, data: Data) -> Result<Overlaps> {
     model.top_components(data.rows, ranked, &mut best)?;
     model.posteriors_selected(data.rows, Selection::uniform(&best, ranked)?, &mut posteriors)?;
 
-    let blocks: Vec<_> = cut(0..count, BLOCK_ROWS).collect();
-    let of_blocks = parallel::map(blocks.len(), 200 * count, |block| {
+    let chunks: Vec<_> = cut(0..count, CHUNK_ROWS).collect();
+    let of_chunks = parallel::map(chunks.len(), 200 * count, |chunk| {
         let mut sums = BTreeMap::new();
-        for row in blocks[block].clone() {
+        for row in chunks[chunk].clone() {
             let best = &best[row * ranked..][..ranked];
             let posteriors = &posteriors[row * ranked..][..ranked];
             for (&other, &posterior) in best.iter().zip(posteriors).skip(1) {
@@ -190,7 +191,7 @@ fn overlaps_in_rows(model: &Gmm, data: Data) -> Result<Overlaps> {
         Ok(sums)
     })?;
     let mut overlaps = vec![BTreeMap::new(); model.n_components()];
-    for ((i, j), overlap) in of_blocks.into_iter().flatten() {
+    for ((i, j), overlap) in of_chunks.into_iter().flatten() {
         link(&mut overlaps, i as usize, j as usize, overlap);
     }
     Ok(overlaps)

@@ -2,8 +2,9 @@
 
 use rand::RngExt;
 
-use super::{Starter, seeding, views};
+use super::Starter;
 use crate::train::RoughStart;
+use crate::train::clustering::{seeding, views};
 use crate::{Data, Gmm, Result, Selection, Stats, linalg};
 
 /// Random posteriors are drawn for at least so many rows, each of which has K of them in memory.

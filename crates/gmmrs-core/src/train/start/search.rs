@@ -1,7 +1,8 @@
 //! The best of several starts, as many as cost next to nothing.
 
 use super::moves::{LEAST_GAIN, SETTLE_ITERATIONS};
-use super::{Draft, Starter, views};
+use super::{Draft, Starter};
+use crate::train::clustering::views;
 use crate::{Layout, Result, Structure};
 
 /// Starts end once so many have reached the best optimum, to within so many nats.
@@ -78,8 +79,11 @@ impl Starter<'_> {
             };
             let gain = best.as_ref().map_or(f64::INFINITY, |best| draft.merit() - best.merit());
             let gain = gain * self.batch.rows;
-            agreeing =
-                if gain > SAME_OPTIMUM { 1 } else { agreeing + usize::from(gain > -SAME_OPTIMUM) };
+            if gain > SAME_OPTIMUM {
+                agreeing = 1;
+            } else if gain > -SAME_OPTIMUM {
+                agreeing += 1;
+            }
             if gain > LEAST_GAIN {
                 best = Some(draft);
             }

@@ -15,7 +15,8 @@ use crate::{Gmm, Layout, Real, Result, Selection, Stats, Structure, parallel, wi
 const MIXED_SCALES: f64 = 3.0;
 /// One Gaussian cut in two gains 0.73 of what the labels cost, and two 7 deviations apart gain twice it.
 const CLEAR_MARGIN: f64 = 1.5;
-const BLOCK_ROWS: usize = 1024;
+/// Rows that a thread takes at a time.
+const CHUNK_ROWS: usize = 1024;
 /// Rows on a grid lie exactly on a border, or score alike. Within this much, in nats or in squared
 /// units, they count as tied, so that the rounding of their units does not part them.
 const TIED: f64 = 1e-7;
@@ -171,13 +172,13 @@ impl Starter<'_> {
             }
         };
         let cycles = rows.count() * rows.width();
-        let blocks = cut(0..rows.count(), BLOCK_ROWS).zip(labels.chunks_mut(BLOCK_ROWS));
+        let chunks = cut(0..rows.count(), CHUNK_ROWS).zip(labels.chunks_mut(CHUNK_ROWS));
         parallel::for_each(
-            blocks,
+            chunks,
             cycles,
             || (),
-            |(), (block, labels)| {
-                for (index, label) in block.zip(labels) {
+            |(), (chunk, labels)| {
+                for (index, label) in chunk.zip(labels) {
                     *label = 2 * *label + i64::from(is_beyond(index, *label as usize));
                 }
                 Ok(())

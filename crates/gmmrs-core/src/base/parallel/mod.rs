@@ -1,118 +1,29 @@
-//! The thread pool, and the three ways that work is spread over it.
+//! The three ways that work is spread over the threads.
 //!
 //! The calling thread always works too, and recruits the pool only while no other call has it.
 //! So concurrent callers never queue behind each other, and nested calls cannot deadlock.
 
-use std::cell::Cell;
+mod interrupt;
+mod pool;
+
 use std::collections::BTreeMap;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use arc_swap::ArcSwapOption;
+pub use interrupt::{poll_interrupt, set_interrupt_check};
+pub use pool::{num_threads, set_num_threads, work_alone};
 
-use crate::{Error, Result, ensure};
+use crate::{Error, Result};
+use pool::Lease;
 
 /// Jobs of fewer CPU cycles than this end before a sleeping thread could wake.
 pub const WORTH_THREADS: usize = 150_000;
 /// Taking work from the queue costs about a fiftieth of this.
 const BATCH_CYCLES: usize = 20_000;
-const MAX_THREADS: usize = 1024;
-const POLL_INTERVAL: Duration = Duration::from_millis(100);
-/// Sleeping and being woken costs more than the helpers' last items usually do, so the calling
-/// thread first waits this long awake.
-const PATIENCE: Duration = Duration::from_micros(300);
 /// Results that may wait for an earlier one, and how long a thread sleeps when there are more.
 const WAITING_PER_THREAD: usize = 4;
 const NAP: Duration = Duration::from_micros(50);
-
-static THREADS: AtomicUsize = AtomicUsize::new(0);
-static POOL: ArcSwapOption<Pool> = ArcSwapOption::const_empty();
-static INTERRUPT_CHECK: OnceLock<fn() -> Result<()>> = OnceLock::new();
-thread_local!(static ALONE: Cell<bool> = const { Cell::new(false) });
-
-/// Sets how many threads one call may use, the caller's included.
-pub fn set_num_threads(threads: usize) -> Result<()> {
-    ensure!(
-        (1..=MAX_THREADS).contains(&threads),
-        "the number of threads must be from 1 to {MAX_THREADS}, not {threads}"
-    );
-    THREADS.store(threads, SeqCst);
-    Ok(())
-}
-
-pub fn num_threads() -> usize {
-    if THREADS.load(SeqCst) == 0 {
-        THREADS.store(std::thread::available_parallelism().map_or(1, usize::from), SeqCst);
-    }
-    THREADS.load(SeqCst)
-}
-
-/// Keeps this thread's calls off the pool, for a caller whose other cores have work already.
-pub fn work_alone(alone: bool) {
-    ALONE.set(alone);
-}
-
-/// Installs a function that long calls poll on their calling thread. Its error ends the call.
-pub fn set_interrupt_check(check: fn() -> Result<()>) {
-    INTERRUPT_CHECK.get_or_init(|| check);
-}
-
-/// Runs the interrupt check if it is due. Long serial loops call this.
-pub fn poll_interrupt() -> Result<()> {
-    thread_local!(static LAST_POLL: Cell<Instant> = Cell::new(Instant::now()));
-    let Some(check) = INTERRUPT_CHECK.get() else { return Ok(()) };
-    if rayon::current_thread_index().is_some() || LAST_POLL.get().elapsed() < POLL_INTERVAL {
-        return Ok(());
-    }
-    LAST_POLL.set(Instant::now());
-    check()
-}
-
-struct Pool {
-    process: u32,
-    helpers: rayon::ThreadPool,
-    busy: AtomicBool,
-}
-
-/// The sole use of the pool, until dropped.
-struct Lease(Arc<Pool>);
-
-impl Lease {
-    fn try_acquire() -> Option<Self> {
-        let helpers = num_threads() - 1;
-        if helpers == 0 || ALONE.get() {
-            return None;
-        }
-        let process = std::process::id();
-        let pool = match POOL.load_full() {
-            Some(pool) if pool.process == process && pool.size() == helpers => pool,
-            stale => {
-                // A forked child has none of its parent's threads, so it must not signal them.
-                std::mem::forget(stale.filter(|pool| pool.process != process));
-                let builder = rayon::ThreadPoolBuilder::new().num_threads(helpers);
-                let helpers = builder.thread_name(|i| format!("gmmrs-{i}")).build().ok()?;
-                let pool = Arc::new(Pool { process, helpers, busy: AtomicBool::new(false) });
-                POOL.store(Some(pool.clone()));
-                pool
-            }
-        };
-        let was_busy = pool.busy.swap(true, SeqCst);
-        if was_busy { None } else { Some(Self(pool)) }
-    }
-}
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        self.0.busy.store(false, SeqCst);
-    }
-}
-
-impl Pool {
-    fn size(&self) -> usize {
-        self.helpers.current_num_threads()
-    }
-}
 
 /// Calls `work` on every item, with one `scratch` value for each thread that takes part.
 ///
@@ -163,7 +74,7 @@ where
                 let mut own = None;
                 while step(&mut own) {}
             };
-            share(&lease.0, left - 1, &helper, &mut || while step(&mut own) {});
+            lease.share(left - 1, &helper, &mut || while step(&mut own) {});
             break;
         }
         step(&mut own);
@@ -195,25 +106,6 @@ impl<I: Iterator> Queue<I> {
             self.failure = Some((index, error));
         }
     }
-}
-
-/// Runs `helper` on up to `wanted` threads of the pool while this thread runs `own`.
-fn share(pool: &Pool, wanted: usize, helper: &(dyn Fn() + Sync), own: &mut dyn FnMut()) {
-    let recruited = wanted.min(pool.size());
-    let running = AtomicUsize::new(recruited);
-    pool.helpers.in_place_scope(|scope| {
-        for _ in 0..recruited {
-            scope.spawn(|_| {
-                helper();
-                running.fetch_sub(1, SeqCst);
-            });
-        }
-        own();
-        let idle = Instant::now();
-        while running.load(SeqCst) > 0 && idle.elapsed() < PATIENCE {
-            std::thread::yield_now();
-        }
-    });
 }
 
 /// Passes each `produce(scratch, i)` to `consume` in order of `i`, whichever thread made it.
@@ -277,6 +169,7 @@ pub fn map<R: Send>(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::ensure;
 
     /// Makes early items finish after later ones, on whichever threads take part.
     fn dawdle(index: usize) {

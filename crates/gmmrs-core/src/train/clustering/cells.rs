@@ -8,7 +8,8 @@ use crate::linalg::{add_scaled, row, row_mut};
 use crate::{Data, Gmm, Layout, Random, Result, Rows, Selection, Stats, Structure};
 
 /// Rows for each centre that seeding looks at, and the least that it looks at in all.
-const SEEDING_ROWS: (usize, usize) = (48, 4096);
+const SEEDING_ROWS_EACH: usize = 48;
+const LEAST_SEEDING_ROWS: usize = 4096;
 /// EM moves the centres anyway, so k-means only has to get near.
 const KMEANS_PASSES: usize = 6;
 /// It has, once no more than this share of the rows changes its centre.
@@ -27,7 +28,7 @@ pub fn cells(data: Data, scales: &Scales, k: usize, random: &mut Random) -> Resu
     Ok(UpdateRule::default().apply(&shell, &stats)?.0)
 }
 
-pub(super) struct Cells {
+pub struct Cells {
     /// The row that each cell began from.
     pub seeds: Vec<usize>,
     pub labels: Vec<i64>,
@@ -36,7 +37,7 @@ pub(super) struct Cells {
 impl Cells {
     pub fn by_kmeans(points: Data, k: usize, random: &mut Random) -> Result<Self> {
         let count = points.rows.count();
-        let first_rows = count.min((SEEDING_ROWS.0 * k).max(SEEDING_ROWS.1));
+        let first_rows = count.min((SEEDING_ROWS_EACH * k).max(LEAST_SEEDING_ROWS));
         let seeds = seeding::spread_rows(points.slice(0..first_rows), k, random)?;
         let seed_rows = seeds.iter().map(|&seed| points.rows.row(seed));
         let mut centres = crate::linalg::stack(seed_rows, points.rows.width());
@@ -62,7 +63,7 @@ impl Cells {
     }
 }
 
-pub(super) fn nearest(points: Rows, centres: Array2<f64>) -> Result<Vec<i64>> {
+pub fn nearest(points: Rows, centres: Array2<f64>) -> Result<Vec<i64>> {
     let (k, d) = centres.dim();
     let weights = vec![1.0 / k as f64; k];
     let spheres = Gmm::new(Structure::Diagonal, weights, centres, Array2::ones((k, d)))?;
