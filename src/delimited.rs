@@ -13,7 +13,7 @@ use crate::bridge::run;
 /// Text that one thread parses at a time, and about what each byte costs.
 const PIECE_BYTES: usize = 1 << 17;
 const CYCLES_PER_BYTE: usize = 8;
-/// The layout is judged on this much text and, since lines may be long, on some lines more.
+/// The dialect is judged on this much text and, since lines may be long, on some lines more.
 const HEAD_BYTES: usize = 1 << 16;
 const HEAD_EXTRA_LINES: usize = 8;
 const HEAD_MOST_LINES: usize = 400;

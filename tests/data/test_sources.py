@@ -123,3 +123,11 @@ def test_a_header_of_numbers_is_asked_about(tmp_path, cli):
     cli("train", "years.csv", "--header", "--columns", "2022,2020", "-k", 1, "-o", "m")
     np.testing.assert_allclose(gmmrs.load(tmp_path / "m").means, [X.mean(0)[[2, 0]]])
     assert len(Dataset(tmp_path / "years.csv", header=False).read()) == len(X) + 1
+
+
+def test_a_folder_that_links_lead_to_is_read_once(tmp_path):
+    (tmp_path / "day").mkdir()
+    np.save(tmp_path / "day" / "part.npy", np.eye(3))
+    (tmp_path / "latest").symlink_to("day")
+    (tmp_path / "day" / "up").symlink_to("..")
+    np.testing.assert_array_equal(Dataset(tmp_path).read(), np.eye(3))

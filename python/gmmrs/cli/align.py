@@ -8,7 +8,7 @@ import click
 import gmmrs
 
 from .._base.atomic import check_writable
-from .common import check_output, load_as
+from .common import check_output, load_as, was_given
 from .output import write_lines
 
 
@@ -104,9 +104,8 @@ def align(
 def _check_options(
     model: str | None, save_model: str | None, output: str | None, settings: dict[str, Any]
 ) -> None:
-    source = click.get_current_context().get_parameter_source
     for name in [*settings, "save_model"]:
-        if model and source(name) is click.core.ParameterSource.COMMANDLINE:
+        if model and was_given(name):
             option = name.replace("_", "-")
             raise click.UsageError(f"--{option} is for training, and --model trains nothing")
     if save_model and output and os.path.realpath(save_model) == os.path.realpath(output):

@@ -107,6 +107,25 @@ _DATA_OPTIONS = {
 }
 
 
+def was_given(name: str) -> bool:
+    """Whether the user typed the running command's parameter of this name."""
+    source = click.get_current_context().get_parameter_source(name)
+    return source is click.core.ParameterSource.COMMANDLINE
+
+
+def update_option(default: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return click.option(
+        "--update",
+        default=default,
+        metavar="PARTS",
+        show_default=True,
+        help="Which of the weights, means and variances change.",
+    )
+
+
+model_output_option = click.option(
+    "-o", "--output", metavar="MODEL", required=True, help="The file to write."
+)
 missing_option = click.option(
     "--missing", is_flag=True, help="Take an empty cell, NA or NaN for a missing value."
 )

@@ -12,7 +12,7 @@ import gmmrs
 COMMANDS = {
     "demo": "demo",
     "train": "train",
-    "adapt": "train",
+    "adapt": "adapt",
     "score": "score",
     "predict": "score",
     "impute": "impute",

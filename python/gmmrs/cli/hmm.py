@@ -9,13 +9,10 @@ import gmmrs
 
 from .._base.errors import about
 from ..formats.lists import read_transcripts
-from .common import check_output, data_options, load_as
-from .output import write_lines
+from .common import check_output, data_options, load_as, model_output_option
+from .output import output_option, write_lines
 
 _text = click.option("--text", metavar="FILE", required=True, help="Lines of UTTERANCE UNIT...")
-_output = click.option(
-    "-o", "--output", metavar="FILE", help="Write here instead of to standard output."
-)
 
 
 @click.group()
@@ -33,7 +30,7 @@ def hmm() -> None:
 @hmm.command()
 @click.argument("data", nargs=-1, required=True)
 @_text
-@click.option("-o", "--output", metavar="MODEL", required=True, help="The file to write.")
+@model_output_option
 @click.option("--states", default=5, show_default=True, help="The states of each unit.")
 @click.option("--components", default=4, show_default=True, help="The most Gaussians in a state.")
 @click.option("--iterations", default=4, show_default=True, help="Alignments at each size.")
@@ -51,7 +48,7 @@ def train(
 @hmm.command()
 @click.argument("model")
 @click.argument("data", nargs=-1, required=True)
-@_output
+@output_option
 @data_options
 def classify(
     model: str, data: tuple[str, ...], output: str | None, reading: dict[str, Any]
@@ -73,7 +70,7 @@ def classify(
 @click.argument("data", nargs=-1, required=True)
 @_text
 @click.option("--per-frame", is_flag=True, help="Print UTTERANCE and each frame's state instead.")
-@_output
+@output_option
 @data_options
 def align(
     model: str,

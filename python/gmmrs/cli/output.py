@@ -21,6 +21,9 @@ BATCH_VALUES = 1 << 19
 _FORMATS = ("text", "csv", "tsv", "npy")
 
 
+output_option = click.option(
+    "-o", "--output", metavar="FILE", help="Write here instead of to standard output."
+)
 keep_option = click.option(
     "--keep", metavar="LIST", callback=column_list, help="Columns to copy, such as an id."
 )
@@ -31,9 +34,7 @@ def output_options(command: Callable[..., None]) -> Callable[..., None]:
     command = click.option(
         "--format", type=click.Choice(_FORMATS), help="[default: by FILE's suffix, else text]"
     )(command)
-    return click.option(
-        "-o", "--output", metavar="FILE", help="Write here instead of to standard output."
-    )(command)
+    return output_option(command)
 
 
 def format_of(output: str | None, format: str | None) -> str:

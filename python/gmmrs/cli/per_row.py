@@ -13,6 +13,10 @@ from ..formats.kaldi.specifiers import is_specifier
 
 _UNKNOWN = ("", "na", "n/a", "nan", "null", "-1")
 
+weights_option = click.option(
+    "--weights", metavar="COLUMN", help="A weight or count for each row: a column, or a file."
+)
+
 
 class Labels(NamedTuple):
     values: Any

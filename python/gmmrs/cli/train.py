@@ -1,4 +1,4 @@
-"""`gmmrs train` and `gmmrs adapt`."""
+"""`gmmrs train`."""
 
 import itertools
 import os
@@ -11,8 +11,15 @@ import click
 import gmmrs
 
 from .._base.extras import require
-from .common import check_output, data_options, load_gmm, missing_option
-from .per_row import read_labels, read_weights, without
+from .common import (
+    check_output,
+    data_options,
+    load_gmm,
+    missing_option,
+    model_output_option,
+    update_option,
+)
+from .per_row import Labels, read_labels, read_weights, weights_option, without
 
 _METHODS = ("kmeans++", "lbg", "split", "random")
 # What is tried when -k is left out, as in mclust.
@@ -48,12 +55,6 @@ def _structures(
     return names[0] if len(names) == 1 else names
 
 
-_output = click.option("-o", "--output", metavar="MODEL", required=True, help="The file to write.")
-_weights = click.option(
-    "--weights", metavar="COLUMN", help="A weight or count for each row: a column, or a file."
-)
-
-
 @click.command()
 @click.argument("data", nargs=-1, required=True)
 @click.option(
@@ -63,7 +64,7 @@ _weights = click.option(
     callback=_sizes,
     help="The number of components, or LOW:HIGH to choose from.  [default: 1:9]",
 )
-@_output
+@model_output_option
 @click.option(
     "--covariance",
     metavar="NAMES",
@@ -101,13 +102,7 @@ _weights = click.option(
 @click.option("--tol", type=float, help="Stop when the mean log-likelihood changes by less.")
 @click.option("--seed", type=int, default=0, show_default=True)
 @click.option("--restarts", type=int, default=1, show_default=True, help="Starts to choose from.")
-@click.option(
-    "--update",
-    default="wmv",
-    metavar="PARTS",
-    show_default=True,
-    help="Which of the weights, means and variances change.",
-)
+@update_option("wmv")
 @click.option("--weight-floor", type=float, help="The least weight.")
 @click.option("--variance-floor", type=float, help="The least variance.  [default: relative]")
 @click.option("--reg-covar", type=float, help="Added to every variance, as in scikit-learn.")
@@ -115,7 +110,7 @@ _weights = click.option(
 @click.option("--search/--no-search", default=None, help="Try several starts and moves.")
 @missing_option
 @data_options
-@_weights
+@weights_option
 @click.option("--valid", metavar="DATA", help="Held-out rows, whose likelihood is recorded.")
 @click.option(
     "--checkpoint", metavar="FILE", help="Save here after each iteration, and resume from here."
@@ -188,16 +183,21 @@ def train(
         with require("distributed", "dask").Client(scheduler) if scheduler else nullcontext():
             gmm = trainer.fit(rows, weighting.values, held_out, labels=known and known.values)
     except KeyboardInterrupt:
-        place = (checkpoint or _keep(latest[0], output)) if latest else None
-        news = f"the last complete model is in {place}" if place else "no iteration had finished"
+        news = "no iteration had finished"
+        if latest:
+            news = f"the last complete model is in {checkpoint or _keep(latest[0], output)}"
         click.echo(f"gmmrs: interrupted; {news}", err=True)
         raise
     gmm.save(output)
-    named = known or partition
-    if named and named.classes and not quiet:
-        pairs = (f"{k} is {name}" for k, name in enumerate(named.classes))
+    if not quiet:
+        _summarise(gmm, output, known or partition)
+
+
+def _summarise(gmm: "gmmrs.Gmm", output: str, labels: Labels | None) -> None:
+    if labels and labels.classes:
+        pairs = (f"{k} is {name}" for k, name in enumerate(labels.classes))
         click.echo(f"{output}: component {', '.join(pairs)}", err=True)
-    if not quiet and gmm.history and gmm.history.n_iter:
+    if gmm.history and gmm.history.n_iter:
         click.echo(
             f"{output}: {gmm.n_components} {gmm.covariance} components, "
             f"{gmm.history.n_iter} iterations, "
@@ -206,62 +206,10 @@ def train(
         )
 
 
-@click.command()
-@click.argument("model")
-@click.argument("data", nargs=-1, required=True)
-@_output
-@click.option("--relevance", type=float, help="The relevance factor.  [default: 16]")
-@click.option("--alpha", type=float, help="Instead, the strength of SPTK's prior.")
-@click.option(
-    "--weight-tau", type=float, default=0.0, help="Instead, Kaldi's strength for weights,"
-)
-@click.option("--mean-tau", type=float, default=0.0, help="for means,")
-@click.option("--variance-tau", type=float, default=0.0, help="and for variances.")
-@click.option(
-    "--update",
-    default="m",
-    metavar="PARTS",
-    show_default=True,
-    help="Which of the weights, means and variances change.",
-)
-@click.option("--max-iter", type=int, default=1, show_default=True, help="Passes over the rows.")
-@missing_option
-@data_options
-@_weights
-def adapt(
-    model: str,
-    data: tuple[str, ...],
-    reading: dict[str, Any],
-    output: str,
-    update: str,
-    max_iter: int,
-    weights: str | None,
-    **strengths: Any,
-) -> None:
-    """Move MODEL towards the rows of DATA by MAP.
-
-    \b
-    Example:
-      gmmrs adapt ubm.gmm speaker.npy --relevance 16 -o speaker.gmm
-    """
-    check_output(output, [*data, weights])
-    source = click.get_current_context().get_parameter_source
-    given = any(source(name) is click.core.ParameterSource.COMMANDLINE for name in strengths)
-    prior = gmmrs.Prior(**strengths) if given else 16.0
-    weighting = read_weights(weights, data, reading)
-    gmm = load_gmm(model).adapt(
-        gmmrs.Dataset(data, **without(weighting.column, reading)),
-        prior,
-        update,
-        weights=weighting.values,
-        max_iter=max_iter,
-    )
-    gmm.save(output)
-
-
 def _keep(gmm: "gmmrs.Gmm", output: str) -> str:
     """Saves an unfinished model beside the output, where it replaces nothing."""
     stem = output if os.path.isfile(output) or not os.path.exists(output) else "model"
     names = (f"{stem}.partial{count or ''}" for count in itertools.count())
-    gmm.save(name := next(name for name in names if not os.path.lexists(name)))
-    return name
+    free = next(name for name in names if not os.path.lexists(name))
+    gmm.save(free)
+    return free

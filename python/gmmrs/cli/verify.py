@@ -8,7 +8,7 @@ import gmmrs
 
 from ..formats.lists import read_trials, read_utt2spk
 from .common import check_output, data_options, load_as, load_gmm
-from .output import write_table
+from .output import output_option, write_table
 
 
 @click.command()
@@ -68,7 +68,7 @@ def enroll(
     "--top", type=click.IntRange(1), help="The components to score for each frame.  [default: 5]"
 )
 @click.option("--exact", is_flag=True, help="Score every component.")
-@click.option("-o", "--output", metavar="FILE", help="Write here instead of to standard output.")
+@output_option
 @data_options
 def verify(
     verifier: str,
@@ -97,12 +97,12 @@ def verify(
     model = load_as(gmmrs.Verifier, verifier)
     utterances = gmmrs.Dataset(data, **reading)
     if trials is None:
-        blocks = (
+        by_utterance = (
             ([f"{speaker} {name}" for speaker in model.speakers], scores)
             for batch in model.score_batches(utterances, top)
             for name, scores in zip(*batch, strict=True)
         )
-        write_table(blocks, [], output, "text")
+        write_table(by_utterance, [], output, "text")
         return
     pairs, is_target = read_trials(trials)
     scores = model.score_trials(utterances, pairs, top)

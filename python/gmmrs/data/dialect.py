@@ -1,4 +1,4 @@
-"""The layout of a table, by the rules in docs/data.md. What they leave open is an error."""
+"""The dialect of a table, by the rules in docs/data.md. What they leave open is an error."""
 
 import re
 from collections import Counter
@@ -265,5 +265,6 @@ def _floats(cells: Cells) -> list[float]:
 
 def _stands_apart(column: Sequence[float]) -> bool:
     """Whether the first value is further from the others than they are from each other."""
-    low, high = min(column[1:]), max(column[1:])
+    low = min(column[1:])
+    high = max(column[1:])
     return max(low - column[0], column[0] - high) > high - low

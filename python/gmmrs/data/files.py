@@ -17,6 +17,7 @@ from .batches import Batch, Input, Origin
 from .binary import NPY_MAGIC, MatrixFile, NpzFile, Storage, in_order
 from .columns import Choice
 from .dialect import TextOptions
+from .folders import files_below
 from .text import Table
 
 _NPZ_MEMBER = re.compile(r"(.+\.npz):(.+)", re.IGNORECASE)
@@ -67,22 +68,11 @@ def _parts_of(name: str) -> list[str]:
     """The files in and below a folder, with part.2 before part.10. Anything else is itself."""
     if name == "-" or not os.path.isdir(name):
         return [name]
-    parts = []
-    for folder, folders, files in os.walk(name, onerror=_raise, followlinks=True):
-        folders[:] = filter(_is_part, folders)
-        parts += [os.path.join(folder, file) for file in filter(_is_part, files)]
+    # Spark and Dask write notes such as _SUCCESS and _metadata beside the parts.
+    parts = list(files_below(name, hidden=(".", "_")))
     if not parts:
         raise ValueError(f"{name}: the folder has no files, so the data has no rows")
     return sorted(parts, key=lambda part: re.sub(r"\d+", lambda run: run[0].zfill(20), part))
-
-
-def _is_part(name: str) -> bool:
-    """Spark and Dask write notes such as _SUCCESS and _metadata beside the parts."""
-    return not name.startswith((".", "_"))
-
-
-def _raise(error: OSError) -> None:
-    raise error
 
 
 def _stem(name: str) -> str:

@@ -23,7 +23,8 @@ from .recordings import Clip, Recording
 # Kaldi's default.
 CEPSTRA = 13
 # Kaldi's filters span the band of 16 kHz speech. Below the least, some would be empty.
-_LEAST_BANDWIDTH, _MOST_BANDWIDTH = 2000, 8000
+_LEAST_BANDWIDTH = 2000
+_MOST_BANDWIDTH = 8000
 _MOST_RATE = 768_000
 _FRAMES_PER_SECOND = 100
 # Samples are on the scale of 16-bit integers, as in Kaldi.
@@ -202,8 +203,8 @@ def _opened(recording: Recording) -> Iterator[Any]:
     """The open sound. Whatever goes wrong with it is a `ValueError`."""
     soundfile = require("soundfile", "audio")
     try:
-        source = recording.source
-        with _output_of(source) if recording.is_command else open(source, "rb") as file:
+        location = recording.location
+        with _output_of(location) if recording.is_command else open(location, "rb") as file:
             # Given a descriptor, the library reads without calling back into Python.
             handle = file if recording.is_command else file.fileno()
             with soundfile.SoundFile(handle, closefd=False) as sound:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from .._base.errors import about, some
 from ..formats.lists import Segment, read_segments, read_texts, read_utt2spk
+from .folders import files_below
 
 AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff", ".au", ".sph")
 # Where a recording has both, the first is its transcript.
@@ -28,7 +29,7 @@ class Clip(NamedTuple):
 
 class Recording(NamedTuple):
     name: str
-    source: str
+    location: str
     """A file, or a shell command that writes one."""
     clips: list[Clip]
     is_command: bool = False
@@ -83,7 +84,7 @@ def files_of(name: str) -> Iterator[str]:
     # Listing a command does not run it.
     for recording in list_recordings([name], allow_commands=True):
         if not recording.is_command:
-            yield recording.source
+            yield recording.location
         for clip in recording.clips:
             if isinstance(clip.transcript, Path):
                 yield str(clip.transcript)
@@ -117,19 +118,8 @@ def _is_sound(path: PurePath) -> bool:
 
 
 def _files_in(folder: Path) -> Iterator[Path]:
-    """Every file at any depth, in order, but for hidden ones such as macOS's `._a.wav`."""
-
-    def refuse(error: OSError) -> None:
-        raise error
-
-    visited = set()
-    for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
-        if (real := os.path.realpath(parent)) in visited:
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        yield from (Path(parent, name) for name in sorted(files) if not name.startswith("."))
+    """Without hidden files, such as macOS's `._a.wav`."""
+    return map(Path, files_below(folder))
 
 
 def _sounds_in(folder: Path, owner: str | None) -> Iterator[_Sound]:
@@ -156,11 +146,11 @@ def _short_names(paths: Sequence[Path]) -> list[str]:
 
 def _of_kaldi(folder: Path, allow_commands: bool) -> list[Recording]:
     """Reads `wav.scp` with those of `segments`, `text` and `utt2spk` that are there."""
-    sources = read_texts(folder / _KALDI_LIST, "RECORDING FILE")
+    locations = read_texts(folder / _KALDI_LIST, "RECORDING FILE")
     texts = read_texts(folder / "text", "UTTERANCE WORD...") if (folder / "text").exists() else {}
     speakers = read_utt2spk(folder / "utt2spk") if (folder / "utt2spk").exists() else {}
 
-    segments = {name: Segment(name, 0.0, None) for name in sources}
+    segments = {name: Segment(name, 0.0, None) for name in locations}
     if (folder / "segments").exists():
         segments = read_segments(folder / "segments")
     clips: dict[str, list[Clip]] = {}
@@ -168,25 +158,25 @@ def _of_kaldi(folder: Path, allow_commands: bool) -> list[Recording]:
         clip = Clip(name, speakers.get(name, recording), texts.get(name), start, end)
         clips.setdefault(recording, []).append(clip)
     with about(folder / _KALDI_LIST):
-        if missing := [name for name in clips if name not in sources]:
+        if missing := [name for name in clips if name not in locations]:
             raise ValueError(f"it lacks recordings that are in segments: {some(missing)}")
         return [
-            _kaldi_recording(name, sources[name], own, folder, allow_commands)
+            _kaldi_recording(name, locations[name], own, folder, allow_commands)
             for name, own in clips.items()
         ]
 
 
 def _kaldi_recording(
-    name: str, source: str, clips: list[Clip], folder: Path, allow_commands: bool
+    name: str, location: str, clips: list[Clip], folder: Path, allow_commands: bool
 ) -> Recording:
-    if source.endswith("|"):
+    if location.endswith("|"):
         if not allow_commands:
             raise ValueError(
                 f"recording {name} is a shell command; if you trust the list, "
                 "give --allow-commands (allow_commands=True in Python)"
             )
-        return Recording(name, source[:-1], clips, is_command=True)
+        return Recording(name, location[:-1], clips, is_command=True)
     # Kaldi's paths start from where it is run, but a corpus that was moved has them start here.
-    if not os.path.exists(source) and (folder / source).exists():
-        source = str(folder / source)
-    return Recording(name, source, clips)
+    if not os.path.exists(location) and (folder / location).exists():
+        location = str(folder / location)
+    return Recording(name, location, clips)

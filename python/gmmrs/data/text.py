@@ -15,6 +15,7 @@ from .columns import LEAVE_OUT, Choice, Heading, Names, hole_in, infinity_in, is
 from .dialect import HOLES, TextOptions, find_decimal, find_dialect, is_number, is_word
 from .suspects import Totals, warn_of_row_numbers
 
+# A file with no line ends, such as a binary one, must not be read whole.
 MAX_LINE_BYTES = 32 << 20
 _TEXT_BYTES = BATCH_BYTES // 2
 _CONTROL = re.compile(rb"[\x00-\x08]")
@@ -53,7 +54,7 @@ class _Borrowed(io.TextIOWrapper):
 
 
 class Table:
-    """A table whose layout is known, and whose rows are yet to be read."""
+    """A table whose dialect is known, and whose rows are yet to be read."""
 
     def __init__(self, file: IO[bytes], options: TextOptions, choice: Choice) -> None:
         # Bytes that do not decode pass through, since they may be in a column that is not used.

@@ -11,7 +11,8 @@ from .hmm import GmmHmm, Segment
 
 # True transcripts of spoken digits and of synthetic sentences gave under 2 nats, or up to 5 with a
 # model of other speakers. Another utterance's transcript gave 4 to 20, and silent audio over 20.
-_LEAST_LIMIT, _MOST_LIMIT = 6.0, 15.0
+_LEAST_LIMIT = 6.0
+_MOST_LIMIT = 15.0
 # A model that suits a corpus badly raises every misfit.
 _TIMES_THE_MEDIAN = 3
 # Imagined frames that fit well, so that a word or two is not judged on a cough.

@@ -13,6 +13,7 @@ from .reader import Reader
 from .specifiers import is_specifier
 
 _OFFSET = re.compile(r"(.+):([0-9]{1,18})")
+# The most that Linux gives a pipe by default.
 _PIPE_BYTES = 1 << 20
 # How a command ends, itself or under a shell, when its reader hangs up: SIGPIPE is 13.
 _HUNG_UP = (-13, 128 + 13)

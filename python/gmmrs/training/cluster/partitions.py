@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._base.arrays import is_lazy
 from ..._base.extras import require
 from ...data.batches import Input
 from ...data.binary import MatrixFile
@@ -28,7 +29,7 @@ def whole_rows(array: Any) -> Any:
 
 
 def cut(dataset: Dataset) -> list[Any]:
-    if hasattr(dataset._data, "to_delayed"):
+    if is_lazy(dataset._data):
         lazy = dataset._data
         return _chunks(lazy if hasattr(lazy, "columns") else whole_rows(_as_dask_array(lazy)))
     inputs: list[Input] = []
