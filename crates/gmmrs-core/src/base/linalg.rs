@@ -7,6 +7,8 @@ use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
 use faer::{Accum, MatMut, MatRef, Par, Side};
 use ndarray::{Array2, ArrayView2, CowArray, Ix2};
 
+use crate::vectorised;
+
 /// Up to this size, plain loops finish before `faer` has set up its work.
 const SMALL: usize = 12;
 
@@ -156,7 +158,7 @@ pub fn first_where(
     faulty: impl Fn(f64) -> bool,
 ) -> Option<(usize, usize)> {
     // A fold without an early exit vectorises, and spares nearly every matrix the search.
-    let clean = |values: &[f64]| crate::vectorised!(_ => values.iter().fold(true, |all, &value| all & !faulty(value)));
+    let clean = |values: &[f64]| vectorised!(_ => values.iter().fold(true, |all, &value| all & !faulty(value)));
     if matrix.as_slice().is_some_and(clean) {
         return None;
     }

@@ -1,7 +1,7 @@
-//! Every constant that a measurement of speed chose. None changes a result beyond rounding.
+//! Every constant that chooses among the kernels by their speed. None changes a result beyond rounding.
 //!
-//! `cargo bench -p gmmrs-core --bench tuning` times the alternatives that each one decides between,
-//! on the instruction set that `GMMRS_SIMD` allows, and prints the value that they imply.
+//! `cargo bench -p gmmrs-core --bench tuning` times the alternatives that they decide between,
+//! on the instruction set that `GMMRS_SIMD` allows, and prints the values implied.
 //!
 //! Costs are in *operations*: the time of one vector multiply-add in the dense kernel. That unit
 //! follows the vector's width, so one set of values serves AVX2 and AVX-512.
@@ -49,16 +49,6 @@ pub const SIEVE_HEAD: usize = 16;
 /// Taking one pair through one more band of its factor.
 pub const SIEVE_BAND: Cost = Cost { fixed: 4.0, each: 1.4 };
 
-/// Rows on which a pass tries the screen or the sieve, to see whether it pays.
-pub const PROBED_ROWS: usize = 16;
-/// A short cut must save this share of the dense kernel's work on the rows that are probed.
-pub const LEAST_SAVING: f64 = 0.1;
-
-/// In ranking up to so many components, counting the better ones of each is faster than sorting.
-pub const MOST_COUNTED: usize = 256;
-/// In filling so many rows of a strip, one loop over its holes beats a short one for each row.
-pub const FILLED_TOGETHER: u32 = 12;
-
 /// Summing one listed row into one component.
 pub fn listed_sum(layout: Layout) -> Cost {
     match layout {
@@ -82,8 +72,28 @@ pub const TRANSPOSING: f64 = 10.0;
 pub const BLOCK_BYTES: usize = 1 << 19;
 pub const LEAST_BLOCK_ROWS: usize = 256;
 pub const MOST_BLOCK_ROWS: usize = 1024;
+
+// The benchmark does not time the next few.
+
+/// Rows on which a pass tries the screen or the sieve, to see whether it pays.
+pub const PROBED_ROWS: usize = 16;
+/// A short cut must save this share of the dense kernel's work on the rows that are probed.
+pub const LEAST_SAVING: f64 = 0.1;
+
+/// In ranking up to so many components, counting the better ones of each is faster than sorting.
+pub const MOST_COUNTED: usize = 256;
+/// In filling so many rows of a strip, one loop over its holes beats a short one for each row.
+pub const FILLED_TOGETHER: u32 = 12;
+
 /// The bytes of one column of the rows in a rank update of a full second moment.
 pub const BATCH_BYTES: usize = 384;
+/// A pair scored on its own takes about so many times as long as in a strip.
+pub const LONE_PAIR: f64 = 4.0;
+
+/// In finding the best `n` of up to so many components, comparing all beats finding a threshold.
+pub fn most_ranked_whole(n: usize) -> usize {
+    12 + 3 * n
+}
 
 /// The multiply-adds that score one row under one component.
 pub fn scoring_multiply_adds(layout: Layout, d: usize) -> usize {

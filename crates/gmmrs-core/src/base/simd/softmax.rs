@@ -110,7 +110,8 @@ pub fn sum_exp<T: Real>(table: &[Lanes<T>], top: &Lanes<T>, rows: usize) -> Lane
     vectorised!(simd => for_vector_groups!(lanes::<T, _>(simd), rows, first, N => {
         let mut sums = [splat(simd, T::zero()); N];
         for scores in table {
-            let Some(gaps) = relative::<T, _, N>(simd, scores, top, first, T::NEGLIGIBLE) else { continue };
+            let gaps = relative::<T, _, N>(simd, scores, top, first, T::NEGLIGIBLE);
+            let Some(gaps) = gaps else { continue };
             let values = exp::<T, _, N>(simd, gaps);
             for v in 0..N {
                 sums[v] += values[v];

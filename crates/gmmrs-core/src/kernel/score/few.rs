@@ -50,7 +50,9 @@ impl<T: Real> FewKernel<T> {
                         let count = if rows.len() > width { 2 } else { 1 };
                         let rows = Strided { values: &rows[run * RUN..], stride: width };
                         let scores = Strided { values: &mut scores[group * STRIP..], stride };
-                        with_constant!(count, N in [1, 2] => subtract_squares::<T, _, N>(simd, terms, rows, scores));
+                        with_constant!(count, N in [1, 2] => {
+                            subtract_squares::<T, _, N>(simd, terms, rows, scores)
+                        });
                     }
                 }
             }

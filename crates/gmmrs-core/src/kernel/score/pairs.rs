@@ -51,7 +51,8 @@ impl<T: Real> PairKernel<T> {
         let mut values = zeros(parameters.count() * stride);
         let mut offsets = vec![0.0; d];
         vectorised!(_ => for (k, values) in values.chunks_exact_mut(stride).enumerate() {
-            for ((slot, mean), centre) in values.iter_mut().zip(row(&parameters.means, k)).zip(centre) {
+            let means = row(&parameters.means, k);
+            for ((slot, mean), centre) in values.iter_mut().zip(means).zip(centre) {
                 *slot = T::of(mean - centre.wide());
             }
             let factor = row(&parameters.factors, k);

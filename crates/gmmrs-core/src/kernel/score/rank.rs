@@ -5,7 +5,7 @@ use fearless_simd_macros::simd;
 
 use crate::base::pairs::Pair;
 use crate::kernel::scores::{Scores, Table};
-use crate::kernel::tuning::MOST_COUNTED;
+use crate::kernel::tuning::{MOST_COUNTED, most_ranked_whole};
 use crate::simd::bits::{lanes_in_use, list_lanes, positions_in_use};
 use crate::simd::softmax::maximum;
 use crate::simd::{Lanes, Real, STRIP, VECTORS, lanes, load, splat, store};
@@ -71,7 +71,7 @@ impl<T: Real> Ranking<T> {
         let scores = table.view();
         let floors = match self.depth {
             Some(depth) => table.top.map(|best| best - T::of(depth)),
-            None if scores.len() <= (12 + 3 * self.n).min(STRIP) => {
+            None if scores.len() <= most_ranked_whole(self.n).min(STRIP) => {
                 return rank_all(scores, self.n, out);
             }
             None => threshold(table, self.n),
@@ -87,7 +87,8 @@ impl<T: Real> Ranking<T> {
                 // A score of NaN is not below, so that every row has enough candidates.
                 let mut below = 0;
                 for v in 0..STRIP / len {
-                    below |= load(simd, scores, v).simd_lt(load(simd, &floors, v)).to_bitmask() << (v * len);
+                    let is_below = load(simd, scores, v).simd_lt(load(simd, &floors, v));
+                    below |= is_below.to_bitmask() << (v * len);
                 }
                 *mark = !below & lanes_in_use(rows);
             }
@@ -98,7 +99,8 @@ impl<T: Real> Ranking<T> {
             for pair in &self.pairs {
                 self.candidates[pair.row as usize].push(pair.component);
             }
-            for (lane, (list, out)) in self.candidates.iter().zip(out.chunks_exact_mut(self.n)).enumerate() {
+            let rows = self.candidates.iter().zip(out.chunks_exact_mut(self.n));
+            for (lane, (list, out)) in rows.enumerate() {
                 self.sorter.scores.clear();
                 self.sorter.scores.extend(list.iter().map(|&k| scores[k as usize][lane]));
                 self.sorter.write(simd, list, out);
@@ -142,12 +144,14 @@ fn rank_all<T: Real>(table: &[Lanes<T>], n: usize, out: &mut [i64]) {
             let mut ahead = [zero; VECTORS];
             for other in &table[..k] {
                 for v in 0..VECTORS {
-                    ahead[v] += load(simd, other, first + v).simd_ge(load(simd, own, first + v)).select(one, zero);
+                    let is_ahead = load(simd, other, first + v).simd_ge(load(simd, own, first + v));
+                    ahead[v] += is_ahead.select(one, zero);
                 }
             }
             for other in &table[k + 1..] {
                 for v in 0..VECTORS {
-                    ahead[v] += load(simd, other, first + v).simd_gt(load(simd, own, first + v)).select(one, zero);
+                    let is_ahead = load(simd, other, first + v).simd_gt(load(simd, own, first + v));
+                    ahead[v] += is_ahead.select(one, zero);
                 }
             }
             for v in 0..VECTORS {
@@ -231,7 +235,8 @@ fn threshold<T: Real>(table: &Table<T>, n: usize) -> Lanes<T> {
             }
             for v in 0..VECTORS {
                 let enough = counts[v].simd_ge(T::of(n as f64));
-                store(enough.select(trials[v], load(simd, &found, first + v)), &mut found, first + v);
+                let reached = enough.select(trials[v], load(simd, &found, first + v));
+                store(reached, &mut found, first + v);
                 gaps[v] = enough.select(gaps[v] * T::of(step.recip()), gaps[v] * T::of(step));
             }
             step = step.sqrt();

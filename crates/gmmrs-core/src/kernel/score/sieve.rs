@@ -12,9 +12,10 @@ use fearless_simd_macros::simd;
 use super::diagonal::Wanted;
 use super::full::{self, Factors};
 use super::pairs::{Band, PairKernel};
+use crate::base::layout::log_product;
 use crate::base::pairs::Pair;
 use crate::kernel::parameters::Parameters;
-use crate::kernel::tuning::{self, SIEVE_BAND, SIEVE_HEAD};
+use crate::kernel::tuning::{self, LONE_PAIR, SIEVE_BAND, SIEVE_HEAD};
 use crate::linalg::row;
 use crate::simd::bits::{lanes_in_use, list_lanes, positions_in_use};
 use crate::simd::{
@@ -67,7 +68,7 @@ impl<T: Real> Sieve<T> {
             let mut total = 0.0;
             for (start, unearned) in starts.clone().zip(&mut unearned).rev() {
                 let diagonal = Layout::Full.variances(factor, d).skip(start).take(padded::<T>(1));
-                total += crate::base::layout::log_product(diagonal);
+                total += log_product(diagonal);
                 unearned.push(T::of(total));
             }
         }
@@ -100,13 +101,14 @@ impl<T: Real> Sieve<T> {
             if stage < 3 || stage.is_power_of_two() {
                 let guesses = vectorised!(simd => guess(simd, table, unearned));
                 scratch.raise_floors(kernel, &strip, &guesses, &mut guessed, &mut floors);
-                // A pair on its own takes about four times as long as in a strip.
-                cost += 4.0
-                    * tuning::dense_cost::<T>(Layout::Full, self.features, scratch.guesses.len());
+                let pairs = scratch.guesses.len();
+                cost += LONE_PAIR * tuning::dense_cost::<T>(Layout::Full, self.features, pairs);
             }
             let index = SIEVE_HEAD / height + stage;
             let columns = self.features.min((index + 1) * height);
-            let survivors = vectorised!(simd => advance(simd, kernel, index, strip.by_row, &floors, scratch, table));
+            let survivors = vectorised!(simd => {
+                advance(simd, kernel, index, strip.by_row, &floors, scratch, table)
+            });
             cost += survivors as f64 * SIEVE_BAND.of(columns * vectors);
         }
         cost

@@ -2,6 +2,7 @@
 
 use ndarray::Array2;
 
+use super::strips::StripKernel;
 use super::{Need, Plan, Ranking, Route, Scorer};
 use crate::base::pieces::cut;
 use crate::kernel::precision::Precision;
@@ -68,6 +69,19 @@ fn the_dense_routes_give_every_score() {
             assert_eq!(check_both(&model, rows, |_| Route::Strips), 0.0);
             assert_eq!(check_both(&model, rows, |_| Route::Rows), 0.0);
         }
+    }
+}
+
+#[test]
+fn rows_are_whitened_once_where_the_covariances_allow_it() {
+    for (structure, is_shared) in
+        [("tied", true), ("VEE", true), ("spherical", true), ("full", false)]
+    {
+        let structure = Structure::parse(structure, None).unwrap();
+        let model = random_model(Layout::Full, 7, 9, 2.0).with_structure(&structure).unwrap();
+        let kernel = model.gaussians().strip_kernel::<f32>();
+        assert_eq!(matches!(kernel, StripKernel::Shared { .. }), is_shared, "{structure:?}");
+        assert_eq!(check_both(&model, 70, |_| Route::Strips), 0.0);
     }
 }
 

@@ -47,7 +47,8 @@ pub fn accumulate(pool: &Pool, span: Range<usize>, data: Data) -> Result<Stats> 
                 if gamma > 0.0 {
                     let own = k * width..(k + 1) * width;
                     occupancy[k] += gamma;
-                    add_moments(gamma, &frame, &means[own.clone()], &mut first[own.clone()], &mut second[own]);
+                    let mean = &means[own.clone()];
+                    add_moments(gamma, &frame, mean, &mut first[own.clone()], &mut second[own]);
                 }
             }
         }

@@ -121,7 +121,8 @@ impl<'a> Clusters<'a> {
         let mut squares = 0.0;
         let add_chunk = |(chunk, chunk_squares): (&Chunk, f64)| {
             let members = chunk.members.lock().unwrap();
-            vectorised!(_ => for (row, member) in chunk.values.chunks_exact(width).zip(members.iter()) {
+            let rows = chunk.values.chunks_exact(width);
+            vectorised!(_ => for (row, member) in rows.zip(members.iter()) {
                 counts[member.label] += 1;
                 add_scaled(&mut sums[member.label * width..][..width], 1.0, row);
             });

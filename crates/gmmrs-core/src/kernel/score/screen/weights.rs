@@ -59,10 +59,12 @@ impl Screen {
         vectorised!(_ => for k in 0..parameters.count() {
             // The score is the constant less Σ (a y + b)².
             parameters.offsets(k, k, &mut offsets);
-            for ((slope, factor), spread) in slopes.iter_mut().zip(row(&parameters.factors, k)).zip(&spreads) {
+            let factors = row(&parameters.factors, k);
+            for ((slope, factor), spread) in slopes.iter_mut().zip(factors).zip(&spreads) {
                 *slope = factor * spread;
             }
-            let (a, b) = (&slopes[..d], &offsets[..d]);
+            let a = &slopes[..d];
+            let b = &offsets[..d];
             let linear = |j: usize| -2.0 * a[j] * b[j];
             let quadratic = |j: usize| -SQRT_2 * a[j] * a[j];
             let unit = sum(d, |j| linear(j).powi(2) + quadratic(j).powi(2)).sqrt() / LENGTH;
@@ -74,7 +76,8 @@ impl Screen {
             for (column, &word) in group.chunks_exact_mut(GROUP).zip(&words) {
                 column[k % GROUP] = word;
             }
-            screen.constants[k] = (parameters.constants[k] - sum(d, |j| a[j] * a[j] + b[j] * b[j])) as f32;
+            let squares = sum(d, |j| a[j] * a[j] + b[j] * b[j]);
+            screen.constants[k] = (parameters.constants[k] - squares) as f32;
             screen.units[k] = unit as f32;
         });
         screen.units[..parameters.count()].iter().all(|unit| UNITS.contains(unit)).then_some(screen)
