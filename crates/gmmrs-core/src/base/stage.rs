@@ -1,8 +1,11 @@
 //! Bringing rows of any type and layout into the forms that kernels read.
 
+use std::ops::RangeInclusive;
+
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 use ndarray::{ArrayView2, s};
+use prefetch_index::prefetch_index;
 
 use super::rows::Rows;
 use super::simd::transpose::{transpose_narrow, transpose_wide};
@@ -17,6 +20,10 @@ use crate::{vectorised, with_rows};
 const SLACK: usize = MOST_LANES;
 /// Up to this width, shuffling whole rows beats transposing squares that are mostly empty.
 const NARROW: usize = 4;
+const CACHE_LINE: usize = 64;
+/// The CPU keeps up with a strip of narrower rows unasked, and one of wider rows would push the
+/// present strip out of the first-level cache.
+const PREFETCHED_ROW_BYTES: RangeInclusive<usize> = 32..=512;
 
 /// Presents rows as contiguous values of `T`, copying only if it must.
 #[derive(Default)]
@@ -75,6 +82,48 @@ impl<T: Real> Stage<T> {
             self.0.copy_within(..d, filler);
         }
         &self.0[..len]
+    }
+}
+
+/// Does `work` while the `next` rows are on their way from memory.
+///
+/// The CPU reads ahead unasked only while rows are being read, which is a small part of a pass.
+#[inline]
+pub fn while_fetching<R>(rows: &Rows, next: Subset, work: impl FnOnce() -> R) -> R {
+    // A whole strip is more than the CPU can have under way.
+    let half = next.len() / 2;
+    prefetch(rows, next.part(0..half));
+    let result = work();
+    prefetch(rows, next.part(half..next.len()));
+    result
+}
+
+fn prefetch(rows: &Rows, chosen: Subset) {
+    with_rows!(rows, view => {
+        let Some(values) = view.as_slice() else { return };
+        prefetch_rows(values, view.ncols(), chosen);
+    });
+}
+
+fn prefetch_rows<X>(values: &[X], d: usize, chosen: Subset) {
+    if !PREFETCHED_ROW_BYTES.contains(&(d * size_of::<X>())) {
+        return;
+    }
+    let line = CACHE_LINE / size_of::<X>();
+    let fetch = |start: usize, len: usize| {
+        // One more, since the values need not begin with a line. No index can fault.
+        for offset in (0..len + line).step_by(line) {
+            prefetch_index(values, start + offset.min(len - 1));
+        }
+    };
+    match chosen {
+        Subset::Run { len: 0, .. } => {}
+        Subset::Run { start, len } => fetch(start * d, len * d),
+        Subset::Listed(indices) => {
+            for &index in indices {
+                fetch(index as usize * d, d);
+            }
+        }
     }
 }
 

@@ -236,11 +236,11 @@ impl<T: Real> Lists<T> {
         self.unlisted.clear();
     }
 
-    /// Takes the components of `pairs` as the entries from `start` on. Their scores are yet to be set.
+    /// Takes the components of `pairs` as the entries. Their scores are yet to be set.
     #[inline(always)]
-    pub(super) fn set_components(&mut self, start: usize, pairs: &[Pair]) {
-        self.make_room(start + pairs.len());
-        for (slot, pair) in self.components[start..].iter_mut().zip(pairs) {
+    pub(super) fn set_components(&mut self, pairs: &[Pair]) {
+        self.make_room(pairs.len());
+        for (slot, pair) in self.components.iter_mut().zip(pairs) {
             *slot = pair.component;
         }
     }

@@ -11,6 +11,7 @@ use super::groups::Groups;
 use super::neighbours::{Flow, Graph, Shortlist};
 use super::{Stats, rounding};
 use crate::base::pieces::{chunk_rows, even_size};
+use crate::base::stage::while_fetching;
 use crate::base::subset::Subset;
 use crate::kernel::{Accumulator, Moments, Scorer, tuning};
 use crate::simd::STRIP;
@@ -139,6 +140,8 @@ struct Worker<'a, T, A> {
     pass: Pass<'a>,
     /// Flows are shares of this, which keeps them within float32.
     total_weight: f64,
+    /// Where the next strip starts among the grouped rows.
+    position: usize,
     scorer: Scorer<'a, T>,
     accumulator: Accumulator<'a, A>,
     shortlist: Shortlist,
@@ -153,6 +156,7 @@ impl<'a, T: Real, A: Real> Worker<'a, T, A> {
         Self {
             pass,
             total_weight,
+            position: 0,
             scorer: Scorer::new(model.gaussians(), data.rows),
             accumulator: Accumulator::new(data.rows, model.layout(), centres),
             shortlist: Shortlist::default(),
@@ -163,6 +167,7 @@ impl<'a, T: Real, A: Real> Worker<'a, T, A> {
     }
 
     fn sum_chunk(&mut self, positions: Range<usize>) -> Result<Partial> {
+        self.position = positions.start;
         self.labels.reserve(positions.len());
         let mut log_likelihood = 0.0;
         for (label, members) in self.pass.groups.within(positions) {
@@ -187,7 +192,12 @@ impl<'a, T: Real, A: Real> Worker<'a, T, A> {
         self.accumulator.start_block(Subset::Listed(block), self.shortlist.len());
         let mut log_likelihood = 0.0;
         for (index, strip) in block.chunks(STRIP).enumerate() {
-            let table = self.scorer.table_among(strip, &self.shortlist)?;
+            self.position += strip.len();
+            let later = &self.pass.groups.rows[self.position..];
+            let next = Subset::Listed(&later[..later.len().min(STRIP)]);
+            let table = while_fetching(&data.rows, next, || {
+                self.scorer.table_among(strip, &self.shortlist)
+            })?;
             if data.labels().is_some() {
                 // A pinned row is in its own component's group, which heads the shortlist.
                 table.pin(strip.iter().map(|&row| data.label(row as usize).and(Some(0))));

@@ -14,7 +14,7 @@ use crate::{Layout, Result, Rows, vectorised};
 
 pub struct Kernels<'a, T> {
     pub gaussians: &'a Gaussians,
-    rows: Rows<'a>,
+    pub rows: Rows<'a>,
     /// What each component's squared distance is subtracted from.
     pub constants: &'a [T],
     pub refiner: Refiner<'a, T>,

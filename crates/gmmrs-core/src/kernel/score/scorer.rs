@@ -10,6 +10,7 @@ use super::route::Route;
 use super::screen::Screening;
 use super::sieve::{Sifted, Sifting};
 use crate::base::pairs::{ByComponent, Pair};
+use crate::base::stage::while_fetching;
 use crate::base::subset::Subset;
 use crate::kernel::holes::{HoleScorer, HoledStrip};
 use crate::kernel::precision::Precision;
@@ -17,7 +18,7 @@ use crate::kernel::scores::{Lists, Scores, Table};
 use crate::kernel::sum::Moments;
 use crate::kernel::tuning;
 use crate::simd::softmax::log_sum_exp;
-use crate::simd::{Buffer, Real, first_not_finite, room, zeros};
+use crate::simd::{Buffer, Real, STRIP, first_not_finite, room, zeros};
 use crate::{Data, Error, Layout, Result, RowFault, Rows};
 
 /// Scores strips of up to 64 rows.
@@ -71,7 +72,12 @@ impl<'a, T: Real> Scorer<'a, T> {
 
     /// The scores that the route gives.
     pub fn score(&mut self, range: Range<usize>) -> Result<Scores<'_, T>> {
-        let rows = Subset::from(range);
+        let source = self.kernels.rows;
+        let next = Subset::from(range.end..source.count().min(range.end + STRIP));
+        while_fetching(&source, next, || self.score_on_route(range.into()))
+    }
+
+    fn score_on_route(&mut self, rows: Subset) -> Result<Scores<'_, T>> {
         let route = self.route;
         match route {
             Route::Screen(need) if self.screen(rows, need) => {}
@@ -149,7 +155,7 @@ impl<'a, T: Real> Scorer<'a, T> {
         let lists = &mut self.lists;
         lists.clear();
         lists.ends.extend(ends);
-        lists.set_components(0, pairs);
+        lists.set_components(pairs);
         if let Some(holes) = &mut self.holes {
             holes.score_pairs(block, pairs, &mut lists.values);
             lists.find_top();
@@ -186,7 +192,7 @@ impl<'a, T: Real> Scorer<'a, T> {
         match route {
             Route::Sieve(need) => self.sift(rows, need),
             Route::Screen(need) if self.screen(rows, need) => {
-                let exact = self.screening.wanted.len() as f64 / rows.len() as f64;
+                let exact = self.screening.found.wanted.len() as f64 / rows.len() as f64;
                 rows.len() as f64
                     * tuning::screen_cost::<T>(gaussians.features(), gaussians.count(), exact)
             }
@@ -278,14 +284,15 @@ impl<'a, T: Real> Scorer<'a, T> {
         {
             return false;
         }
-        let Screening { wanted, places, .. } = &self.screening;
+        let found = &self.screening.found;
+        let wanted = &found.wanted;
         if !need.lists_estimates {
             self.kernels.score_pairs(rows, wanted, &mut self.lists.values[..wanted.len()]);
             return true;
         }
         let scores = room(&mut self.scores, wanted.len());
         self.kernels.score_pairs(rows, wanted, scores);
-        for (&place, &score) in places.iter().zip(&*scores) {
+        for (&place, &score) in found.places().iter().zip(&*scores) {
             self.lists.values[place as usize] = score;
         }
         true

@@ -4,14 +4,14 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::estimate::{estimate, round_features};
+use super::found::{EXACT, tag};
 use super::scratch::{SWEEP, Screening};
 use super::weights::{Screen, WORD};
-use crate::base::pairs::Pair;
 use crate::kernel::score::need::Need;
 use crate::kernel::scores::{Lists, Unlisted};
-use crate::simd::bits::list_lanes;
+use crate::simd::bits::positions_in_use;
 use crate::simd::math::rough_exp;
-use crate::simd::{Buffer, Real, lanes, load, padded, room, store};
+use crate::simd::{Buffer, Real, Vector, lanes, load, padded, room, store};
 use crate::vectorised;
 
 /// An estimate counts as this many margins higher than it is. As m e^m ≤ e^5m / 4e for any margin
@@ -25,9 +25,9 @@ const MOST_LISTED_ESTIMATES: usize = 500;
 const BISECTIONS: usize = 7;
 
 impl Screen {
-    /// Lists the components that `need` asks for, for each of the centred and padded `rows`.
+    /// Lists the components that `need` asks for, for up to a strip of centred and padded `rows`.
     ///
-    /// The scores that must be exact are left to the caller, as `scratch.wanted`. Returns false
+    /// The scores that must be exact are left to the caller, as `scratch.found`. Returns false
     /// instead if a row is huge or not finite.
     pub fn list<T: Real>(
         &self,
@@ -38,8 +38,6 @@ impl Screen {
     ) -> bool {
         let width = padded::<T>(self.features);
         lists.clear();
-        scratch.wanted.clear();
-        scratch.places.clear();
         vectorised!(simd => {
             for rows in rows.chunks(SWEEP * width) {
                 if !round_features(simd, self, rows, scratch) {
@@ -50,8 +48,10 @@ impl Screen {
                     return false;
                 }
             }
-            if !need.lists_estimates {
-                lists.set_components(0, &scratch.wanted);
+            if need.lists_estimates {
+                scratch.found.want_tagged(simd, lists);
+            } else {
+                scratch.found.want_all(lists);
             }
             true
         })
@@ -86,7 +86,7 @@ fn list_sweep<T: Real, S: Simd>(
         }
     }
     scratch.marks.resize(slots / WORD, 0);
-    let Screening { marks, wanted, places, .. } = scratch;
+    let Screening { marks, marked_words, found, .. } = scratch;
     for (row, estimates) in sweep.enumerate() {
         let to_depth = |depth: f64| Search {
             estimates,
@@ -107,26 +107,18 @@ fn list_sweep<T: Real, S: Simd>(
                 .unlisted
                 .push(Unlisted { reference: T::of(exact.floor.into()), sum: T::of(sum.into()) });
         }
-        let known = wanted.len();
-        let row = lists.ends.len() as u32;
-        for (index, &bits) in marks.iter().enumerate() {
-            list_lanes(bits, wanted, |bit| Pair { row, component: (index * WORD + bit) as u32 });
-        }
-        let span = lists.entries()..lists.entries() + wanted.len() - known;
-        lists.ends.push(span.end);
+        let count: usize = marks.iter().map(|bits| bits.count_ones() as usize).sum();
+        let words = positions_in_use(marks, marked_words);
+        let row = lists.ends.len();
+        let out = found.room(lists.entries(), count);
         if need.lists_estimates {
-            lists.set_components(span.start, &wanted[known..]);
-            places.extend(span.start as u32..span.end as u32);
-            if span.len() <= MOST_LISTED_ESTIMATES {
-                let count = exact.narrow(
-                    &mut lists.values[span],
-                    &mut wanted[known..],
-                    &mut places[known..],
-                );
-                wanted.truncate(known + count);
-                places.truncate(known + count);
-            }
+            let all = to_depth(need.depth);
+            let exact_floor = if count <= MOST_LISTED_ESTIMATES { exact.floor } else { all.floor };
+            all.collect::<S, true>(simd, row, words, exact_floor, out);
+        } else {
+            exact.collect::<S, false>(simd, row, words, exact.floor, out);
         }
+        lists.ends.push(lists.entries() + count);
     }
     true
 }
@@ -151,11 +143,12 @@ impl Search<'_> {
         for ((estimates, units), mark) in words.zip(marks) {
             let mut bits = 0;
             for v in 0..WORD / len {
-                let gaps = load(simd, estimates, v) - self.floor;
-                let reaches = load(simd, units, v).mul_add(self.slack, gaps).simd_ge(0.0);
+                let own = load(simd, estimates, v);
+                let reaches = self.heights::<S>(own, load(simd, units, v)).simd_ge(0.0);
                 bits |= reaches.to_bitmask() << (v * len);
                 if SUM {
-                    sums[v % 2] = reaches.select(sums[v % 2], sums[v % 2] + rough_exp(simd, gaps));
+                    let added = sums[v % 2] + rough_exp(simd, own - self.floor);
+                    sums[v % 2] = reaches.select(sums[v % 2], added);
                 }
             }
             *mark = bits;
@@ -163,25 +156,44 @@ impl Search<'_> {
         (sums[0] + sums[1]).reduce_sum()
     }
 
-    /// Sets `values` to the estimates of `pairs`. Moves those that may reach the floor to the front,
-    /// with their `places`, and returns how many they are.
+    /// Writes their tags, from the `words` that have any. With `ESTIMATES` it writes those too, and
+    /// tags the entries that may reach `exact_floor`.
     #[inline(always)]
-    fn narrow<T: Real>(&self, values: &mut [T], pairs: &mut [Pair], places: &mut [u32]) -> usize {
-        let units = &self.units[..self.estimates.len()];
-        let pairs = &mut pairs[..values.len()];
-        let places = &mut places[..values.len()];
-        let first_place = places[0];
+    fn collect<S: Simd, const ESTIMATES: bool>(
+        &self,
+        simd: S,
+        row: usize,
+        words: &[u32],
+        exact_floor: f32,
+        (tags, values): (&mut [i32], &mut [f32]),
+    ) {
+        let len = lanes::<f32, S>(simd);
+        let lane_numbers = S::i32s::from_fn(simd, |lane| lane as i32);
+        let values = &mut values[..tags.len()];
         let mut count = 0;
-        for (position, value) in values.iter_mut().enumerate() {
-            let k = pairs[position].component;
-            let estimate = self.estimates[k as usize];
-            *value = T::of(estimate.into());
-            // Without a branch, which could not be foreseen.
-            pairs[count].component = k;
-            places[count] = first_place + position as u32;
-            count += usize::from(units[k as usize] * self.slack + estimate >= self.floor);
+        for &word in words {
+            let first = word as usize * WORD;
+            let estimates = &self.estimates[first..][..WORD];
+            let units = &self.units[first..][..WORD];
+            for v in 0..WORD / len {
+                let heights = self.heights::<S>(load(simd, estimates, v), load(simd, units, v));
+                let reaches = heights.simd_ge(0.0);
+                let mut own = lane_numbers + tag(row, first + v * len);
+                if ESTIMATES {
+                    own = heights.simd_ge(exact_floor - self.floor).select(own | EXACT, own);
+                    let kept = load::<f32, S>(simd, estimates, v).compress(reaches);
+                    kept.store_slice(&mut values[count..count + len]);
+                }
+                own.compress(reaches).store_slice(&mut tags[count..count + len]);
+                count += reaches.to_bitmask().count_ones() as usize;
+            }
         }
-        count
+    }
+
+    /// How far above the floor the scores may be.
+    #[inline(always)]
+    fn heights<S: Simd>(&self, estimates: Vector<f32, S>, units: Vector<f32, S>) -> Vector<f32, S> {
+        units.mul_add(self.slack, estimates - self.floor)
     }
 }
 

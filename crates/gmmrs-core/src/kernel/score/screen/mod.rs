@@ -8,6 +8,7 @@
 //! The components are in the lanes, so that each row's estimates lie together and become a list.
 
 mod estimate;
+mod found;
 mod list;
 mod scratch;
 mod weights;
