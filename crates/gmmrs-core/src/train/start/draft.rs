@@ -14,7 +14,8 @@ use crate::{Data, Gmm, Layout, Result, Stats};
 
 /// From so many diagonal and full components on, a pass over each row's candidates is faster than a
 /// dense one, by a fifth or more, on speech and on image patches.
-const LEAST_LISTED: (usize, usize) = (192, 48);
+const LEAST_LISTED_DIAGONAL: usize = 100;
+const LEAST_LISTED_FULL: usize = 48;
 
 /// What a row gains from a column in which its component is one tied value: ½ for being at the mean,
 /// and about as much again from the floor's being narrower than the column.
@@ -166,7 +167,7 @@ impl Draft {
 }
 
 pub(super) fn is_listed(layout: Layout, size: usize) -> bool {
-    size >= if layout == Layout::Full { LEAST_LISTED.1 } else { LEAST_LISTED.0 }
+    size >= if layout == Layout::Full { LEAST_LISTED_FULL } else { LEAST_LISTED_DIAGONAL }
 }
 
 /// Passes in which each row meets only its candidates, if it has any.

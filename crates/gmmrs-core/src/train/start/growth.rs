@@ -31,13 +31,16 @@ const SEED_PASS: usize = 10_000_000;
 /// Models of no more components than this are always searched for.
 const SEED_SIZE: usize = 8;
 
-/// How far a model grows past its size: the first if the sample is short of rows, else the second.
-const SURPLUS: (f64, f64) = (1.3, 2.8);
+/// How many times its size a model grows to: the least if the sample is short of rows, and otherwise
+/// the most for its layout. Full components gain nothing from more.
+const LEAST_SURPLUS: f64 = 1.3;
+const MOST_DIAGONAL_SURPLUS: f64 = 6.0;
+const MOST_FULL_SURPLUS: f64 = 2.8;
 /// The ratio of sizes from one merge to the next.
 const MERGE_RATIO: f64 = 1.42;
 /// EM iterations after a split, and after a merge.
 const GROWING_ITERATIONS: usize = 3;
-const MERGING_ITERATIONS: usize = 6;
+const MERGING_ITERATIONS: usize = 4;
 
 fn rows_each(layout: Layout, d: usize) -> usize {
     if layout == Layout::Full { ROWS_EACH.max(ROWS_EACH_COLUMN * d) } else { ROWS_EACH }
@@ -115,7 +118,8 @@ impl Starter<'_> {
         let layout = self.structure.layout();
         let d = self.n_features();
         let supported = (self.survey.size() / rows_each(layout, d)) as f64;
-        let largest = supported.clamp(SURPLUS.0 * k as f64, SURPLUS.1 * k as f64) as usize;
+        let most = if layout == Layout::Full { MOST_FULL_SURPLUS } else { MOST_DIAGONAL_SURPLUS };
+        let largest = supported.clamp(LEAST_SURPLUS * k as f64, most * k as f64) as usize;
         let has_rows = self.survey.size() >= LEAST_ROWS_EACH / 2 * largest;
         if has_rows && check_size(layout, largest, d).is_ok() { largest } else { k }
     }

@@ -6,11 +6,13 @@ use super::regroup::regroup;
 use super::{Draft, Starter};
 use crate::estimate::UpdateRule;
 use crate::train::Source;
-use crate::{Data, Gmm, Result, Stats};
+use crate::{Data, Gmm, Layout, Result, Stats};
 
-/// EM iterations each time the batch doubles, and at most on all the rows.
+/// EM iterations each time the batch doubles.
 const DOUBLING_ITERATIONS: usize = 4;
-const LAST_ITERATIONS: usize = 6;
+/// The most on all the rows. Those of a full model cost ten times as much for the same gain.
+const LAST_DIAGONAL_ITERATIONS: usize = 12;
+const LAST_FULL_ITERATIONS: usize = 6;
 /// A dense pass over a batch pays while there are so many times as many rows in all.
 const DENSE_SAVING: f64 = 4.0;
 /// Batches drawn from a source that is not in memory: at most so many, and so many times its rows.
@@ -69,7 +71,11 @@ impl Starter<'_> {
         let mut improve = |draft: Draft, iterations| {
             draft.improved(data, rows, &mut rule, iterations, self.progress)
         };
-        let draft = improve(draft, LAST_ITERATIONS)?;
+        let iterations = match draft.model.layout() {
+            Layout::Diagonal => LAST_DIAGONAL_ITERATIONS,
+            Layout::Full => LAST_FULL_ITERATIONS,
+        };
+        let draft = improve(draft, iterations)?;
         let size = draft.model.n_components();
         let judge = Judge::new(&draft.model, size, rows, self.rule.regulariser.is_some());
         let idle = judge.count_idle(&draft.model);
