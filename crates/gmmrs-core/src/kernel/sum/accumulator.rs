@@ -65,10 +65,12 @@ struct Waiting<A> {
     sorted: Vec<Share<A>>,
 }
 
+/// A slot and its [`Share`], which as a field would be padded by half in float64.
 #[derive(Clone, Copy, Default)]
 struct Entry<A> {
     slot: u32,
-    share: Share<A>,
+    row: u32,
+    gamma: A,
 }
 
 impl<'a, A: Real> Accumulator<'a, A> {
@@ -139,9 +141,7 @@ impl<'a, A: Real> Accumulator<'a, A> {
     /// Takes one share of a row of the block.
     #[inline(always)]
     pub fn add_pair(&mut self, pair: Pair, gamma: A) {
-        self.waiting
-            .entries
-            .push(Entry { slot: pair.component, share: Share { row: pair.row, gamma } });
+        self.waiting.entries.push(Entry { slot: pair.component, row: pair.row, gamma });
         self.waiting.counts[pair.component as usize] += 1;
     }
 
@@ -179,7 +179,7 @@ impl<'a, A: Real> Accumulator<'a, A> {
                 let bits = kept[slot as usize];
                 list_lanes(bits, &mut self.waiting.entries, |lane| {
                     let gamma = A::of(values[lane].wide()) * scales[lane];
-                    Entry { slot, share: Share { row: (first_row + lane) as u32, gamma } }
+                    Entry { slot, row: (first_row + lane) as u32, gamma }
                 });
                 self.waiting.counts[slot as usize] += bits.count_ones();
             }
@@ -252,8 +252,7 @@ impl<A: Real> Waiting<A> {
             for (&slot, &value) in components[span.clone()].iter().zip(&values[span]) {
                 // Without a branch, which could not be foreseen.
                 let counts_at_all = value > T::zero();
-                entries[end] =
-                    Entry { slot, share: Share { row, gamma: A::of(value.wide()) * scale } };
+                entries[end] = Entry { slot, row, gamma: A::of(value.wide()) * scale };
                 counts[slot as usize] += u32::from(counts_at_all);
                 end += usize::from(counts_at_all);
             }
@@ -269,7 +268,7 @@ impl<A: Real> Waiting<A> {
         let ends = &mut self.counts[..];
         for entry in &self.entries {
             let end = &mut ends[entry.slot as usize];
-            sorted[*end as usize] = entry.share;
+            sorted[*end as usize] = Share { row: entry.row, gamma: entry.gamma };
             *end += 1;
         }
     }
