@@ -219,7 +219,11 @@ def cases() -> Cases:
             yield case("Python", job, on_parameters, shape, job)
     yield case("Python", "merge to 64", on_parameters, Shape(1, 39, 2048), "merge")
     yield case("Python", "k-means++ start", start, speech_shape(112_911, 256))
-    for shape in (speech_shape(112_911, 64), speech_shape(112_911, 16, "full")):
+    for shape in (
+        speech_shape(112_911, 64),
+        speech_shape(112_911, 16, "full"),
+        Shape(100, 800, 3, "full", "float64"),
+    ):
         yield case("Python", "fit", estimator, shape, "fit", True)
     for shape in (
         Shape(1_000_003, 5, 8, "full", "float64"),

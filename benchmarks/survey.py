@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import command_cases
 import library_cases
+import table_cases
 from threadpoolctl import threadpool_limits
 from workloads import Case, Contenders, heading, shown
 
@@ -37,7 +38,7 @@ BRIEF = [
 
 
 def all_cases() -> list[Case]:
-    return list(chain(library_cases.cases(), command_cases.cases()))
+    return list(chain(library_cases.cases(), command_cases.cases(), table_cases.cases()))
 
 
 def race(contenders: Contenders) -> dict[str, float]:
