@@ -16,7 +16,7 @@ LEXICON = {
 LEXICON_TEXT = "".join(f"{word} {phones}\n" for word in LEXICON for phones in LEXICON[word])
 
 
-def say(words, rng, rate=8000, pitch=1.0):
+def say(words, rng, rate=8000, pitch=1.0, pace=1.0):
     """The samples, and each word's (start, end, phones)."""
     parts, truth = [], []
 
@@ -31,7 +31,7 @@ def say(words, rng, rate=8000, pitch=1.0):
             pause()
         start, phones = now(), str(rng.choice(LEXICON[word])).split()
         for phone in phones:
-            times = np.arange(int(rng.uniform(0.07, 0.15) * rate)) / rate
+            times = np.arange(int(rng.uniform(0.07, 0.15) / pace * rate)) / rate
             hum = sum(np.sin(2 * np.pi * tone * pitch * times) for tone in TONES.get(phone, ()))
             parts.append(0.1 * hum + rng.normal(0, 3e-3 if phone in TONES else 0.05, len(times)))
         truth.append((start, now(), phones))

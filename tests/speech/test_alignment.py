@@ -139,6 +139,25 @@ def test_a_model_takes_other_rates_and_formats(aligner, rate, suffix, tmp_path):
     assert abs(errors[-50:].mean()) < 0.01
 
 
+def test_a_flat_start_on_one_recording_whose_pace_changes(tmp_path):
+    rng = np.random.default_rng(0)
+    # S is heard only in the middle.
+    hums = [word for word, [phones, *_] in voices.LEXICON.items() if "S" not in phones]
+    stretches = [(hums, 0.6), (list(voices.LEXICON), 1), (hums, 1.6)]
+    parts, words, truth = [], [], []
+    for vocabulary, pace in stretches:
+        words += (spoken := rng.choice(vocabulary, 250).tolist())
+        samples, times = voices.say(spoken, rng, pace=pace)
+        truth += [np.add(word[:2], sum(map(len, parts)) / 8000) for word in times]
+        parts.append(samples)
+    soundfile.write(tmp_path / "talk.wav", np.concatenate(parts), 8000)
+    (tmp_path / "talk.txt").write_text(" ".join(words))
+    corpus = Corpus(tmp_path, voices.LEXICON)
+    [alignment] = Aligner.train(corpus).align(corpus)
+    errors = np.subtract([word[1:] for word in alignment.words], truth)
+    assert np.mean(abs(errors) < SECONDS) > 0.97
+
+
 def test_utterances_that_cannot_be_aligned_are_named_and_skipped(cli, truth, tmp_path):
     folder = tmp_path / "corpus" / "ann"
     (folder / "ann00.lab").unlink()

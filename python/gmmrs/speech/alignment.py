@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import groupby
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from .._base.arrays import as_count
 from .._base.errors import FitWarning, some
@@ -16,6 +17,7 @@ from ..formats.labels import Interval
 from .alignment_tasks import SILENCE, Task, tasks_of, training_share
 from .corpus import Corpus, Utterance
 from .hmm import GmmHmm, Segment
+from .long_recordings import cut_up
 from .misfit import Passage, doubtful_stretches, misfit, passages, usual_limit
 from .pauses import quiet_frames
 from .progress import progress_bar
@@ -82,16 +84,9 @@ class Aligner(Saveable):
         features = Mfcc.suiting(corpus.recordings)
         tasks = training_share(tasks_of(corpus, features, counts, progress))
         with progress_bar("training", "passes", None, progress) as advance:
-            hmm = GmmHmm.train(
-                (task.utterance.features() for task in tasks),
-                [task.transcript for task in tasks],
-                counts,
-                components,
-                iterations=iterations,
-                seed=seed,
-                silence=(SILENCE, (quiet_frames(task.utterance.cepstra) for task in tasks)),
-                callback=lambda _: advance(1),
-            )
+            train = partial(_train, states=counts, seed=seed, callback=lambda _: advance(1))
+            pieces = cut_up(tasks, counts, partial(train, components=1))
+            hmm = train(pieces, components=components, iterations=iterations)
         _warn_if_scarce(tasks, hmm)
         return cls(hmm, features.bandwidth)
 
@@ -140,6 +135,15 @@ class Aligner(Saveable):
     def _from_record(cls, record: Record) -> Self:
         hmm = GmmHmm._from_record(Record(record.fields["hmm"], record.arrays))
         return cls(hmm, record.fields["bandwidth"])
+
+
+def _train(tasks: Sequence[Task], **settings: Any) -> GmmHmm:
+    return GmmHmm.train(
+        (task.utterance.features() for task in tasks),
+        [task.transcript for task in tasks],
+        silence=(SILENCE, (quiet_frames(task.utterance.cepstra) for task in tasks)),
+        **settings,
+    )
 
 
 def _warn_if_scarce(tasks: Sequence[Task], hmm: GmmHmm) -> None:

@@ -23,6 +23,13 @@ class Task(NamedTuple):
     def n_frames(self) -> int:
         return len(self.utterance.cepstra.frames)
 
+    def part(self, words: slice, frames: slice) -> "Task":
+        """Some of the words and frames, to train on. Their times are not kept."""
+        whole = self.utterance.cepstra
+        cepstra = whole._replace(frames=whole.frames[frames], is_blank=whole.is_blank[frames])
+        utterance = self.utterance._replace(words=self.utterance.words[words], cepstra=cepstra)
+        return Task(utterance, self.transcript[2 * words.start : 2 * words.stop + 1])
+
 
 def tasks_of(
     corpus: Corpus, features: Mfcc, states: dict[str, int], progress: bool | None

@@ -13,7 +13,9 @@ _LEAST_FRAMES = 7
 
 
 def quiet_frames(cepstra: Cepstra) -> NDArray[np.bool_]:
-    """Which frames lie in a pause, of an utterance that is not all blank."""
+    """Which frames lie in a pause."""
+    if cepstra.is_blank.all():
+        return cepstra.is_blank
     loudness = cepstra.frames[:, 0]
     soft, loud = np.percentile(loudness[~cepstra.is_blank], _SOFT_AND_LOUD_PERCENTILES)
     is_quiet = loudness < soft + _QUIET_SHARE * (loud - soft)
