@@ -65,7 +65,13 @@ def test_scoring_training_and_forking_at_once():
 
 @posix
 @pytest.mark.parametrize(
-    "call", ["gmm.log_likelihood(x)", "gmm.accumulate(x)", "Trainer(4096).fit(x[: 1 << 24])"]
+    "call",
+    [
+        "gmm.log_likelihood(x)",
+        "gmm.accumulate(x)",
+        "Trainer(4096).fit(x[: 1 << 24])",
+        "Trainer([2, 3], tol=0, max_iter=10**9).fit(x[:200])",
+    ],
 )
 def test_ctrl_c_ends_a_call_that_would_take_hours(call):
     script = f"""

@@ -132,3 +132,10 @@ def test_frozen_components_keep_their_parameters(covariance, search):
 def test_refusals(settings, labels, message):
     with pytest.raises(ValueError, match=message):
         Trainer(**settings).fit(ROWS, labels=labels)
+
+
+def test_auto_skips_correlations_that_wide_rows_cannot_support():
+    x = np.random.default_rng(0).normal(size=(30, 200))
+    tried = {each.covariance for each in Trainer(range(1, 4), "auto").fit(x).history.candidates}
+    assert tried == {"EII", "spherical", "EEI", "VEI", "EVI", "diag"}
+    assert Trainer(2, ["tied", "full"]).fit(x).n_components == 2

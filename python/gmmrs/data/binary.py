@@ -195,6 +195,7 @@ class NpzFile:
         import zipfile
         import zlib
 
+        damage = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeDecodeError)
         try:
             with zipfile.ZipFile(self.path) as archive:
                 members = {name.removesuffix(".npy"): name for name in archive.namelist()}
@@ -208,7 +209,7 @@ class NpzFile:
                         if len(keys) > 1:
                             self._check_is_utterance(storage, choice)
                         yield from in_order(file, storage, origin, choice)
-        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError) as error:
+        except (*damage, OSError) as error:
             # A damaged directory can point before the start of the file.
             if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
                 raise

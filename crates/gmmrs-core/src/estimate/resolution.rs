@@ -14,6 +14,8 @@ const REACH: f64 = 0.25;
 /// Neighbouring gaps of a grid differ by less than this in their logarithms. Those of ln 1, ln 2,
 /// ln 3, … do from the second on, and one pair in six of random points.
 const EVEN_GAPS: f64 = 0.35;
+/// Both neighbours on an even grid are this near to one distance, in whatever units.
+const EQUALLY_FAR: f64 = 1.0 - 1e-3;
 /// As shares of a column's widest gap: the most that arithmetic leaves between values that were
 /// recorded alike, and the least that a step of their grid can then be.
 const RESIDUE: f64 = 1e-8;
@@ -67,13 +69,10 @@ impl Grid {
         if levels.len() < 2 || !is_rounded(levels) {
             return Self::default();
         }
-        let mut rows_before = vec![0];
-        for level in levels {
-            rows_before.push(rows_before[rows_before.len() - 1] + level.rows);
-        }
-        let column = Column { levels, rows_before };
+        let rows = levels.iter().map(|level| level.rows).sum();
         let tied = (0..levels.len()).filter(|&index| levels[index].rows > 1);
-        let ties = tied.map(|index| Tie { value: levels[index].value, step: column.step(index) });
+        let ties =
+            tied.map(|index| Tie { value: levels[index].value, step: step(levels, index, rows) });
 
         let mut gaps = gaps(levels);
         let lowest_decile = gaps.len() / 10;
@@ -91,52 +90,46 @@ impl Grid {
     }
 }
 
-struct Column<'a> {
-    levels: &'a [Level],
-    /// How many rows lie below each level, and then how many there are in all.
-    rows_before: Vec<usize>,
+/// The width of the interval that the tied level at `index` stands for, among `all_rows`.
+fn step(levels: &[Level], index: usize, all_rows: usize) -> f64 {
+    let own = &levels[index];
+    let others = all_rows - own.rows;
+    let wanted = ((REACH * own.rows as f64).ceil() as usize).min(others.div_ceil(3));
+    let edge = edge(levels, index, wanted);
+    let reach = (levels[edge].value - own.value).abs();
+    // Beyond a void, such as the one around a code for "unknown", the rows' own spacing counts.
+    let mut found = 0;
+    let is_enough = |level: &&Level| {
+        found += level.rows;
+        found >= wanted
+    };
+    let beyond = if edge > index {
+        levels[edge + 1..].iter().find(is_enough)
+    } else {
+        levels[..edge].iter().rev().find(is_enough)
+    };
+    beyond.map_or(reach, |level| reach.min(2.0 * (level.value - levels[edge].value).abs()))
 }
 
-impl Column<'_> {
-    /// The width of the interval that a tied level stands for.
-    fn step(&self, index: usize) -> f64 {
-        let own = self.levels[index].rows;
-        let others = self.rows_before[self.levels.len()] - own;
-        let wanted = ((REACH * own as f64).ceil() as usize).min(others.div_ceil(3));
-        let reach = self.radius(index, wanted);
-        if 2 * wanted > others {
-            return reach;
-        }
-        // Beyond a void, such as the one around a code for "unknown", the rows' own spacing counts.
-        let beyond = self.radius(index, self.others_within(index, reach) + wanted) - reach;
-        reach.min(2.0 * beyond)
-    }
-
-    /// How many rows of other levels are at most `radius` from this one.
-    fn others_within(&self, index: usize, radius: f64) -> usize {
-        // The margin puts both neighbours on an even grid inside, in whatever units.
-        let radius = radius * (1.0 + 1e-3);
-        let centre = self.levels[index].value;
-        let start = self.levels.partition_point(|level| centre - level.value > radius);
-        let end = self.levels.partition_point(|level| level.value - centre <= radius);
-        self.rows_before[end] - self.rows_before[start] - self.levels[index].rows
-    }
-
-    /// The least radius around a level that holds `wanted` other rows; infinite if none does.
-    fn radius(&self, index: usize, wanted: usize) -> f64 {
-        let centre = self.levels[index].value;
-        let mut below = self.levels[..index].iter().rev().peekable();
-        let mut above = self.levels[index + 1..].iter().peekable();
-        let distance = |level: &&Level| (level.value - centre).abs();
-        let mut found = 0;
-        loop {
-            let down = below.peek().map_or(f64::INFINITY, distance);
-            let up = above.peek().map_or(f64::INFINITY, distance);
-            let nearest = if down < up { below.next() } else { above.next() };
-            found += nearest.map_or(wanted, |level| level.rows);
-            if found >= wanted {
-                return down.min(up);
-            }
+/// The nearest level up to which there are `wanted` other rows around the one at `index`.
+fn edge(levels: &[Level], index: usize, wanted: usize) -> usize {
+    let distance = |other: usize| (levels[other].value - levels[index].value).abs();
+    let mut lowest = index;
+    let mut highest = index;
+    let mut found = 0;
+    loop {
+        let down = lowest.checked_sub(1).map_or(f64::INFINITY, distance);
+        let up = if highest + 1 < levels.len() { distance(highest + 1) } else { f64::INFINITY };
+        let next = if down < EQUALLY_FAR * up {
+            lowest -= 1;
+            lowest
+        } else {
+            highest += 1;
+            highest
+        };
+        found += levels[next].rows;
+        if found >= wanted {
+            return next;
         }
     }
 }

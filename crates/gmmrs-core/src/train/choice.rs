@@ -152,7 +152,10 @@ impl Contest {
         if observer.is_none() && like.job.source.in_memory().is_some() && like.job.valid.is_none() {
             // The largest go first, so that the threads end together.
             attempts.reverse();
-            let best_of = |index: usize| Ok(attempts[index].best_restart(&mut |_| Ok(false)));
+            let best_of = |index: usize| match attempts[index].best_restart(&mut |_| Ok(false)) {
+                Err(error @ Error::Collapsed(_)) => Ok(Err(error)),
+                outcome => outcome.map(Ok),
+            };
             let cycles = if attempts.len() > 1 { usize::MAX } else { 0 };
             for outcome in parallel::map(attempts.len(), cycles, best_of)?.into_iter().rev() {
                 self.enter(outcome)?;

@@ -56,7 +56,8 @@ fn first_round(like: Attempt) -> Result<Vec<Screened>> {
     let mut all = Vec::new();
     for (layout, base) in [(Layout::Diagonal, Structure::Diagonal), (Layout::Full, Structure::Full)]
     {
-        let structures = like.trainer.structures.iter().filter(|own| own.layout() == layout);
+        let is_wanted = |own: &&Structure| own.layout() == layout && is_supported(like, own);
+        let structures = like.trainer.structures.iter().filter(is_wanted);
         if structures.clone().next().is_none() {
             continue;
         }
@@ -70,6 +71,16 @@ fn first_round(like: Attempt) -> Result<Vec<Screened>> {
         }
     }
     Ok(all)
+}
+
+/// Whether the data has a value for each parameter, or else no diagonal structure to fall back on.
+fn is_supported(like: Attempt, structure: &Structure) -> bool {
+    let d = like.job.source.n_features();
+    let is_diagonal = |structure: &Structure| structure.layout() == Layout::Diagonal;
+    let values = like.census.effective_rows() * d as f64;
+    is_diagonal(structure)
+        || structure.parameters(like.size, d) as f64 <= values
+        || !like.trainer.structures.iter().any(is_diagonal)
 }
 
 /// The candidate after some more EM, unless that fails for want of a floor.

@@ -74,7 +74,15 @@ where
                 let mut own = None;
                 while step(&mut own) {}
             };
-            lease.share(left - 1, &helper, &mut || while step(&mut own) {});
+            let is_interrupted = || {
+                let outcome = poll_interrupt();
+                let mut queue = queue.lock().unwrap();
+                if let Err(error) = outcome {
+                    queue.fail(0, error);
+                }
+                queue.is_interrupted()
+            };
+            lease.share(left - 1, &helper, &mut || while step(&mut own) {}, &is_interrupted);
             break;
         }
         step(&mut own);
@@ -102,9 +110,15 @@ impl<I: Iterator> Queue<I> {
     }
 
     fn fail(&mut self, index: usize, error: Error) {
-        if self.failure.as_ref().is_none_or(|(earlier, _)| index < *earlier) {
+        let is_earliest = self.failure.as_ref().is_none_or(|(earlier, _)| index < *earlier);
+        if !self.is_interrupted() && (is_earliest || matches!(error, Error::External(_))) {
             self.failure = Some((index, error));
         }
+    }
+
+    /// Whether the caller's own code has failed, which outranks any item's error.
+    fn is_interrupted(&self) -> bool {
+        matches!(self.failure, Some((_, Error::External(_))))
     }
 }
 

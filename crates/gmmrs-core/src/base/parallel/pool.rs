@@ -3,10 +3,12 @@
 use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwapOption;
 
+use super::interrupt::{POLL_INTERVAL, heed};
 use crate::{Result, ensure};
 
 /// More than any machine has cores: a larger number is a slip.
@@ -74,15 +76,26 @@ impl Lease {
     }
 
     /// Runs `helper` on up to `wanted` threads of the pool while this thread runs `own`.
-    pub fn share(&self, wanted: usize, helper: &(dyn Fn() + Sync), own: &mut dyn FnMut()) {
+    ///
+    /// An item may be a whole fit, so this thread then goes on asking if the job `is_interrupted`.
+    pub fn share(
+        &self,
+        wanted: usize,
+        helper: &(dyn Fn() + Sync),
+        own: &mut dyn FnMut(),
+        is_interrupted: &dyn Fn() -> bool,
+    ) {
         let pool = &self.0;
         let recruited = wanted.min(pool.size());
         let running = AtomicUsize::new(recruited);
+        let interrupted = Arc::new(AtomicBool::new(false));
+        let caller = std::thread::current();
         pool.helpers.in_place_scope(|scope| {
             for _ in 0..recruited {
                 scope.spawn(|_| {
+                    let _helping = Helping { running: &running, caller: &caller };
+                    heed(interrupted.clone());
                     helper();
-                    running.fetch_sub(1, SeqCst);
                 });
             }
             own();
@@ -90,7 +103,24 @@ impl Lease {
             while running.load(SeqCst) > 0 && idle.elapsed() < PATIENCE {
                 std::thread::yield_now();
             }
+            while running.load(SeqCst) > 0 && !is_interrupted() {
+                std::thread::park_timeout(POLL_INTERVAL);
+            }
+            interrupted.store(true, SeqCst);
         });
+    }
+}
+
+/// Tells the calling thread when a helper has ended, even by a panic.
+struct Helping<'a> {
+    running: &'a AtomicUsize,
+    caller: &'a Thread,
+}
+
+impl Drop for Helping<'_> {
+    fn drop(&mut self) {
+        self.running.fetch_sub(1, SeqCst);
+        self.caller.unpark();
     }
 }
 

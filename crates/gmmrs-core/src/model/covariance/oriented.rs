@@ -18,6 +18,8 @@ use crate::{Error, Layout, Result, parallel, vectorised};
 /// Sweeps over the common axes from a warm start. EM's next step carries on from them.
 const WARM_SWEEPS: usize = 2;
 const COLD_SWEEPS: usize = 100;
+/// A sweep takes K D³ multiplications. A cold start gets about 30 ms of them.
+const COLD_WORK: usize = 1 << 25;
 /// Sweeps end when one gains less than this, in twice the log-likelihood of a row.
 const LEAST_SWEEP_GAIN: f64 = 1e-7;
 /// A rotation that gains less than this is lost in rounding.
@@ -128,7 +130,10 @@ impl Problem<'_> {
         let sweeps = match (self.pinned(), previous) {
             (Some(_), _) => 0,
             (None, Some(_)) => WARM_SWEEPS,
-            (None, None) => COLD_SWEEPS,
+            (None, None) => {
+                let each = self.count() * self.features().pow(3);
+                (COLD_WORK / each).clamp(WARM_SWEEPS, COLD_SWEEPS)
+            }
         };
         for _ in 0..sweeps {
             let floors = self.floors_along(std::slice::from_ref(&axes));

@@ -17,10 +17,13 @@ mod spatial;
 use ndarray::{ArrayView4, Axis};
 
 use crate::linalg::{add_scaled, sum};
+use crate::memory::check_room;
 use crate::{Real, Result, ensure, parallel};
 use bin::Bin;
 
 const MAX_CHANNELS: usize = 64;
+/// What a bin holds for each frame beside the products of its channels, at most.
+const VALUES_PER_FRAME: usize = 6;
 
 /// Writes the masks of speech and of noise, (2, frequencies, frames).
 ///
@@ -32,6 +35,8 @@ pub fn estimate<T: Real>(stft: ArrayView4<T>, iterations: usize, out: &mut [f64]
         "the STFT's first axis must be 2 to {MAX_CHANNELS} channels, not {channels}"
     );
     ensure!(frequencies > 0 && frames > 0, "the STFT has no frequencies or no frames");
+    let threads = parallel::num_threads().min(frequencies);
+    check_room(threads * frames * (channels * channels + VALUES_PER_FRAME) * size_of::<f64>())?;
     // Until the end, the place of the noise's mask holds each frame's power.
     let (speech, noise) = out.split_at_mut(frequencies * frames);
     let fit_bin = |(): &mut (), (frequency, (mask, powers)): (usize, (&mut [f64], &mut [f64]))| {

@@ -2,6 +2,7 @@
 
 use crate::base::pieces::cut;
 use crate::linalg::{add_scaled, sum};
+use crate::memory::check_room;
 use crate::{Result, ensure, parallel, vectorised};
 
 /// 8 GiB of float64.
@@ -22,6 +23,8 @@ impl Banded {
             size.saturating_mul(width) <= MAX_ENTRIES,
             "the trajectory needs more than {MAX_ENTRIES} matrix entries; convert it in pieces"
         );
+        // Each thread may be about to solve a system of its own.
+        check_room(parallel::num_threads() * size * (width + 1) * size_of::<f64>())?;
         Ok(Self { width, entries: vec![0.0; size * width], right: vec![0.0; size] })
     }
 
