@@ -158,7 +158,8 @@ pub fn first_where(
     faulty: impl Fn(f64) -> bool,
 ) -> Option<(usize, usize)> {
     // A fold without an early exit vectorises, and spares nearly every matrix the search.
-    let clean = |values: &[f64]| vectorised!(_ => values.iter().fold(true, |all, &value| all & !faulty(value)));
+    let and_sound = |all: bool, &value: &f64| all & !faulty(value);
+    let clean = |values: &[f64]| vectorised!(_ => values.iter().fold(true, and_sound));
     if matrix.as_slice().is_some_and(clean) {
         return None;
     }

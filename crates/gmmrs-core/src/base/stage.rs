@@ -1,4 +1,4 @@
-//! Bringing rows of any type and layout into the forms that kernels read.
+//! Bringing rows of any type and strides into the forms that kernels read.
 
 use std::ops::RangeInclusive;
 
@@ -48,7 +48,9 @@ impl<T: Real> Stage<T> {
         };
         let values = self.values(rows, chosen, capacity);
         vectorised!(simd => if d <= NARROW {
-            with_constant!(d, D in [1, 2, 3, 4] => transpose_narrow::<T, _, D>(simd, values, centre, strip))
+            with_constant!(d, D in [1, 2, 3, 4] => {
+                transpose_narrow::<T, _, D>(simd, values, centre, strip)
+            })
         } else {
             transpose_wide(simd, values, capacity, centre, strip)
         });
@@ -75,8 +77,12 @@ impl<T: Real> Stage<T> {
         self.0.resize(self.0.len().max(len), T::zero());
         let used = chosen.len() * d;
         with_rows!(rows, view => match chosen {
-            Subset::Run { start, len } => convert(view.slice(s![start..start + len, ..]), &mut self.0[..used]),
-            Subset::Listed(indices) => vectorised!(simd => gather(simd, view.view(), indices, &mut self.0)),
+            Subset::Run { start, len } => {
+                convert(view.slice(s![start..start + len, ..]), &mut self.0[..used])
+            }
+            Subset::Listed(indices) => {
+                vectorised!(simd => gather(simd, view.view(), indices, &mut self.0))
+            }
         });
         for filler in (used..capacity * d).step_by(d) {
             self.0.copy_within(..d, filler);

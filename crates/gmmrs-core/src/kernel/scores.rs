@@ -276,9 +276,14 @@ impl<T: Real> Lists<T> {
             for (row, span) in spans(&self.ends).enumerate() {
                 let list = (&self.values[span.start..], span.len());
                 // A list's last vector spills into the next list, which then overwrites it.
-                sums[row] = softmax::list_sum_exp(simd, list, self.top[row], cutoff, #[inline(always)] |start, vector| {
-                    store(vector, &mut exponentials[span.start + start..], 0);
-                });
+                sums[row] = softmax::list_sum_exp(
+                    simd,
+                    list,
+                    self.top[row],
+                    cutoff,
+                    #[inline(always)]
+                    |start, vector| store(vector, &mut exponentials[span.start + start..], 0),
+                );
             }
             let len = lanes::<T, _>(simd);
             for (v, unlisted) in self.unlisted.chunks(len).enumerate() {
@@ -292,7 +297,8 @@ impl<T: Real> Lists<T> {
                 store(others.mul_add(scales, load(simd, sums, v)), sums, v);
             }
             for v in 0..rows.div_ceil(len) {
-                store(load(simd, &self.top, v) + math::ln::<T, _>(simd, load(simd, sums, v)), totals, v);
+                let log_sums = math::ln::<T, _>(simd, load(simd, sums, v));
+                store(load(simd, &self.top, v) + log_sums, totals, v);
             }
         });
         Posteriors {

@@ -72,9 +72,9 @@ impl<'a, T: Real> Scorer<'a, T> {
 
     /// The scores that the route gives.
     pub fn score(&mut self, range: Range<usize>) -> Result<Scores<'_, T>> {
-        let source = self.kernels.rows;
-        let next = Subset::from(range.end..source.count().min(range.end + STRIP));
-        while_fetching(&source, next, || self.score_on_route(range.into()))
+        let all = self.kernels.rows;
+        let next = Subset::from(range.end..all.count().min(range.end + STRIP));
+        while_fetching(&all, next, || self.score_on_route(range.into()))
     }
 
     fn score_on_route(&mut self, rows: Subset) -> Result<Scores<'_, T>> {

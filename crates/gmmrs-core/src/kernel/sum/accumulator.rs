@@ -156,7 +156,8 @@ impl<'a, A: Real> Accumulator<'a, A> {
         let rows = STRIP.min(self.block.len() - first_row);
         let Summing { crowded, surplus } = self.summing;
         let is_transposed = vectorised!(simd => {
-            let found: u32 = kept.iter().map(|bits| (bits.count_ones() + 1).saturating_sub(crowded)).sum();
+            let counts = kept.iter().map(|bits| bits.count_ones());
+            let found: u32 = counts.map(|count| (count + 1).saturating_sub(crowded)).sum();
             let is_transposed = found > surplus;
             // Two lists, since a branch for each component could not be foreseen.
             let least = if is_transposed { crowded } else { u32::MAX };

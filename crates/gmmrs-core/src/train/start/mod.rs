@@ -14,14 +14,15 @@ mod polish;
 mod regroup;
 mod rough;
 mod search;
+mod sizes;
 mod split;
 
 pub use draft::Draft;
-pub use growth::sample_size;
 pub use labelled::{from_partition, matched_to_classes};
 pub use moves::SETTLE_ITERATIONS;
 pub use polish::Polished;
 pub use search::Effort;
+pub use sizes::sample_size;
 
 use ndarray::Array2;
 
@@ -60,7 +61,7 @@ impl<'a> Starter<'a> {
         progress: Progress<'a>,
     ) -> Self {
         let batch =
-            survey.batch(growth::batch_size(structure.layout(), k, survey.scales.n_features()));
+            survey.batch(sizes::batch_size(structure.layout(), k, survey.scales.n_features()));
         let rule = UpdateRule {
             // A start passes through larger models, which could not all have the least weight.
             floors: Floors { weight: None, ..trainer.rule.floors.clone() },
