@@ -50,6 +50,21 @@ ROOMS = [30, 50, 80, 120, 170, 240, 340, 500, 2000]
         ("v = verifier(400)", "v.save('m'), load('m')"),
         ("v = verifier(400)", "v.score([np.zeros((9, 40))] * 9)"),
         ("g = diag(30, 2000)", "AmDiagGmm([g] * 50).accumulate(g.means, range(30))"),
+        ("x = r.normal(size=(50, 1, 3000)) + 1j", "cgmm_masks(x, 1)"),
+        (
+            "g = FullGmm([1], [[0] * 160], [np.eye(160) + 1])",
+            "convert_trajectory(g, np.ones((4000, 80)), [[1, 0, -1]])",
+        ),
+        ("x = r.normal(size=(100, 9000, 2))", "GmmHmm.train(list(x), ['a b'] * 100, 3, 1)"),
+        (
+            "x = r.normal(size=(10**6, 2)); h = GmmHmm.train([x[:99]], ['a'])",
+            "h.align(x, 'a ' * 20000)",
+        ),
+        ("x = r.normal(size=(200_000, 40))", "Trainer(1000, max_iter=0).fit(x)"),
+        (
+            "g = full(20, 300); x = np.where(g.means > 1, np.nan, g.means)",
+            "g.accumulate(x, missing=True)",
+        ),
     ],
 )
 def test_too_little_memory_is_an_exception(before, job, tmp_path):

@@ -141,7 +141,12 @@ def read_ahead(items: Iterator[T]) -> Iterator[T]:
     from concurrent.futures import ThreadPoolExecutor
 
     with ThreadPoolExecutor(1, "gmmrs-reader") as reader:
-        coming = reader.submit(next, items, None)
+        try:
+            coming = reader.submit(next, items, None)
+        except RuntimeError:
+            # The system has no room for another thread.
+            yield from items
+            return
         while (item := coming.result()) is not None:
             coming = reader.submit(next, items, None)
             yield item

@@ -11,10 +11,13 @@ use super::clustering::{Scales, cells};
 use super::strays::strays;
 use super::{Census, Source};
 use crate::estimate::{Regulariser, Resolution, first_occurrences};
+use crate::memory::check_room;
 use crate::{Data, OwnedData, OwnedRows, Random, Result, Rows, random_stream};
 
 /// Rows enough to show each column's ties.
 pub const WITNESSES: usize = 4096;
+/// A start holds its sample, a batch of it, and that batch in other coordinates.
+const COPIES: usize = 3;
 /// A rough model is enough to tell what is far from everything.
 const SCOUT_COMPONENTS: usize = 8;
 /// A sample has shown all the distinct rows, or nearly, once each has come this often on average.
@@ -42,6 +45,14 @@ impl Survey {
     /// Draws `size` rows. Looking for strays takes a pass over the source.
     pub fn of(source: &dyn Source, size: usize, seed: u64, seeks_strays: bool) -> Result<Self> {
         let census = source.census()?;
+        let rows = if census.are_counts() {
+            size.min(census.weight as usize)
+        } else {
+            size.min(census.rows)
+        };
+        let is_single = source.in_memory().is_some_and(|all| matches!(all.rows, Rows::F32(_)));
+        let value_bytes = if is_single { size_of::<f32>() } else { size_of::<f64>() };
+        check_room(COPIES * rows * source.n_features() * value_bytes)?;
         let mut random = random_stream(seed, 0);
         let drawn = draw(source, census, size, &mut random)?;
         let mut order: Vec<usize> = (0..drawn.view().rows.count()).collect();

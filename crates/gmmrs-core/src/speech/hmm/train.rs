@@ -8,6 +8,7 @@ use super::graph::{Choice, Graph, START};
 use super::model::{FRAME_CYCLES, GmmHmm, unit_pdfs};
 use super::trellis::Trellis;
 use crate::estimate::{Floors, Starvation, UpdateRule};
+use crate::memory::check_room;
 use crate::model::check_size;
 use crate::speech::Utterances;
 use crate::speech::acoustic::AmDiagGmm;
@@ -26,6 +27,8 @@ const PERTURB: f64 = 0.2;
 const UPDATES_PER_ALIGNMENT: usize = 2;
 /// The nodes by which one alignment may always differ from the last: two words or so.
 const MARGIN: usize = 32;
+/// Each frame has a node and a pdf in two alignments at once, a label, and a share of a graph.
+const FRAME_BYTES: usize = 64;
 
 pub struct HmmTrainer {
     /// The number of states of each unit.
@@ -99,6 +102,7 @@ impl<'a> Run<'a> {
         let units = unit_pdfs(states)?;
         let pdfs = units[units.len() - 1].end;
         check_size(Layout::Diagonal, pdfs, utterances.rows.width())?;
+        check_room(FRAME_BYTES * utterances.rows.count())?;
         let mut graphs = Vec::with_capacity(transcripts.len());
         let mut alignments = Vec::with_capacity(transcripts.len());
         for (index, transcript) in transcripts.iter().enumerate() {

@@ -15,11 +15,14 @@ use std::ops::Range;
 use super::band::Band;
 use super::emissions::{Column, Emissions, Scores};
 use super::graph::{Graph, Node, START};
+use crate::memory::check_room;
 use crate::speech::utterances::on_range;
 use crate::{Real, Result, Rows, ensure, parallel};
 
 /// Frames in a block: two strips, and about a second of speech.
 const BLOCK_FRAMES: usize = 128;
+/// How wide a band gets is not known beforehand, so room is checked after so many bytes of choices.
+const TRACE_BYTES: usize = 4 << 20;
 /// A block's choices at one node: bit t is set if its second way in was taken at frame t.
 type Choices = u128;
 
@@ -137,6 +140,7 @@ impl<'a> Trellis<'a> {
         let count = self.frames.count();
         let mut reached = self.before_any_frame(&join);
         let mut scores = Scores::default();
+        let mut unchecked_bytes = 0;
         for start in (0..count).step_by(BLOCK_FRAMES) {
             let block = start..count.min(start + BLOCK_FRAMES);
             let so_far = (reached.first..).zip(reached.scores.iter().copied());
@@ -160,6 +164,11 @@ impl<'a> Trellis<'a> {
             }
             before.pop();
             reached = Reached { first: nodes.start, scores: before };
+            unchecked_bytes += size_of_val(&choices[..]);
+            if unchecked_bytes > TRACE_BYTES {
+                unchecked_bytes = 0;
+                check_room(4 * TRACE_BYTES + count * size_of::<usize>())?;
+            }
             keep(Trace { first: nodes.start, choices });
             parallel::poll_interrupt()?;
         }

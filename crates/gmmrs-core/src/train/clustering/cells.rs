@@ -17,8 +17,12 @@ const SETTLED_SHARE: f64 = 0.005;
 
 /// A rough diagonal model: the Gaussians of `k` cells of k-means.
 pub fn cells(data: Data, scales: &Scales, k: usize, random: &mut Random) -> Result<Gmm> {
-    let points = views::standardised(data.rows, scales);
-    let cells = Cells::by_kmeans(Data::new(points.view().into(), data.weights())?, k, random)?;
+    let cells = if k == 1 {
+        Cells { seeds: vec![0], labels: vec![0; data.rows.count()] }
+    } else {
+        let points = views::standardised(data.rows, scales);
+        Cells::by_kmeans(Data::new(points.view().into(), data.weights())?, k, random)?
+    };
     let centres = crate::linalg::stack(
         cells.seeds.iter().map(|&seed| data.rows.row(seed)),
         scales.n_features(),
