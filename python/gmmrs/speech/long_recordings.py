@@ -5,6 +5,7 @@ is minutes off nearly everywhere, and training would learn nothing. So the first
 the recordings' ends, where the words are known. It cuts them up, and the pieces train the next.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
@@ -28,11 +29,12 @@ _LONG_FRAMES = 12_000
 _LONG_FRAMES_PER_UTTERANCE = 3_000
 _PIECE_FRAMES = 500
 # What is taken from one end of the long recordings together: a share of them, within limits.
-_END_SHARE = 0.05
-_END_FRAMES = (6_000, 18_000)
+_END_SHARE = 0.025
+_END_FRAMES = (3_000, 9_000)
 _LEAST_END_FRAMES_EACH = 1_000
-# Paces at an end, as multiples of a recording's own. Training makes up for an error of a tenth.
-_PACES = np.geomspace(0.6, 1 / 0.6, 9)
+# Paces at an end, as multiples of a recording's own, 4% apart. In speech with few pauses, training
+# did not always make up for steps of 14%.
+_PACES = np.geomspace(0.6, 1 / 0.6, 25)
 _MOST_ROUNDS = 6
 # Nats a frame. On spoken digits, the right words gain over 2 on the wrong ones.
 _NEGLIGIBLE_GAIN = 0.1
@@ -77,9 +79,10 @@ def cut_up(tasks: list[Task], states: dict[str, int], train: Train) -> list[Task
 
 
 def _best_ends(tasks: Sequence[Task], train: Train, at_start: bool) -> list[Task]:
-    """One end of each recording, with as many words as give the most likely model."""
-    in_all = np.clip(_END_SHARE * sum(task.n_frames for task in tasks), *_END_FRAMES)
-    n_frames = max(int(in_all) // len(tasks), _LEAST_END_FRAMES_EACH)
+    """One end of some recordings, with as many words as give the most likely model."""
+    in_all = int(np.clip(_END_SHARE * sum(task.n_frames for task in tasks), *_END_FRAMES))
+    tasks = tasks[:: math.ceil(len(tasks) * _LEAST_END_FRAMES_EACH / in_all)]
+    n_frames = in_all // len(tasks)
     trials = []
     for pace in _PACES:
         ends = [_end(task, min(n_frames, task.n_frames // 2), pace, at_start) for task in tasks]
