@@ -1,5 +1,6 @@
 """What statisticians do with a table: choose a model, and fill holes. The peer is scikit-learn."""
 
+import shlex
 import sys
 from functools import partial
 from typing import Any
@@ -100,7 +101,7 @@ def command(shape: Shape, job: str) -> Contenders:
     script = IMPUTE if job == "impute" else CHOOSE
     return {
         "gmmrs": partial(shell, ours),
-        "scikit-learn": partial(shell, f"{sys.executable} -c '{script}'"),
+        "scikit-learn": partial(shell, shlex.join([sys.executable, "-c", script])),
     }
 
 

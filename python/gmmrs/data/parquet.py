@@ -18,6 +18,10 @@ from .frames import Picker
 
 # What is read of a column at a time. With no such buffer, Arrow reads a whole row group.
 _BUFFER_BYTES = 64 << 10
+# Each column of a batch costs about 12 µs whatever its length. From so many columns on that is a
+# third of the time, so their batches are several times the usual size.
+_WIDE_COLUMNS = 48
+_WIDE_BATCHES = 4
 
 
 @dataclass(frozen=True)
@@ -96,4 +100,5 @@ def _rows_at_a_time(file: Any, n_columns: int) -> int:
     group = file.metadata.row_group(0)
     lists = [at for at in range(group.num_columns) if file.schema.column(at).max_repetition_level]
     entries = sum(int(group.column(at).num_values) for at in lists) // max(int(group.num_rows), 1)
-    return max(1, BATCH_BYTES // (8 * (n_columns + entries)))
+    rows = max(1, BATCH_BYTES // (8 * (n_columns + entries)))
+    return rows * _WIDE_BATCHES if n_columns >= _WIDE_COLUMNS else rows

@@ -5,7 +5,7 @@ use ndarray::Array2;
 use super::targets::Targets;
 use crate::linalg::{self, row};
 use crate::model::raise_to;
-use crate::{Layout, Result, Structure, ensure};
+use crate::{Layout, Result, Structure, ensure, vectorised};
 
 /// The default floor, as a share of a column's smallest variance within a component.
 const RELATIVE_FLOOR: f64 = 1e-6;
@@ -60,17 +60,24 @@ impl Floors {
             return;
         }
         let d = targets.means.ncols();
-        let mut columns = vec![ColumnSpread::UNSEEN; d];
-        for k in (0..targets.evidence.len()).filter(|&k| targets.evidence[k] > 0.0) {
-            let variances = layout.variances(row(&targets.covariances, k), d);
-            let means = row(&targets.means, k).iter().zip(row(before, k));
-            for ((column, variance), (&mean, &before)) in
-                columns.iter_mut().zip(variances).zip(means)
-            {
-                column.observe(variance, mean, before);
+        let estimated: Vec<usize> =
+            (0..targets.evidence.len()).filter(|&k| targets.evidence[k] > 0.0).collect();
+        let mut least = vec![f64::INFINITY; d];
+        vectorised!(_ => for &k in &estimated {
+            let covariance = row(&targets.covariances, k);
+            match layout {
+                // Only a plain slice vectorises.
+                Layout::Diagonal => lower_to_positive(&mut least, covariance.iter().copied()),
+                Layout::Full => lower_to_positive(&mut least, layout.variances(covariance, d)),
             }
-        }
-        self.relative = Some(columns.iter().map(ColumnSpread::floor).collect());
+        });
+        let floor = |j: usize| {
+            if is_usable(least[j]) {
+                return RELATIVE_FLOOR * least[j];
+            }
+            floor_of_means(estimated.iter().map(|&k| (targets.means[[k, j]], before[[k, j]])))
+        };
+        self.relative = Some((0..d).map(floor).collect());
     }
 
     /// The floor of each column that is to hold in every direction.
@@ -131,44 +138,35 @@ fn check_floor(name: &str, floor: Option<f64>) -> Result<()> {
     Ok(())
 }
 
-/// What the components show of one column's scale.
-#[derive(Clone)]
-struct ColumnSpread {
-    least_variance: f64,
-    lowest_mean: f64,
-    highest_mean: f64,
-    longest_move: f64,
+/// Lowers each of `least` to its variance, unless that is zero.
+#[inline(always)]
+fn lower_to_positive(least: &mut [f64], variances: impl Iterator<Item = f64>) {
+    for (least, variance) in least.iter_mut().zip(variances) {
+        let is_lower = (variance > 0.0) & (variance < *least);
+        *least = if is_lower { variance } else { *least };
+    }
 }
 
-impl ColumnSpread {
-    const UNSEEN: Self = Self {
-        least_variance: f64::INFINITY,
-        lowest_mean: f64::INFINITY,
-        highest_mean: f64::NEG_INFINITY,
-        longest_move: 0.0,
-    };
+fn is_usable(variance: f64) -> bool {
+    (1e-300..f64::INFINITY).contains(&variance)
+}
 
-    fn observe(&mut self, variance: f64, mean: f64, mean_before: f64) {
-        if variance > 0.0 {
-            self.least_variance = self.least_variance.min(variance);
-        }
-        self.lowest_mean = self.lowest_mean.min(mean);
-        self.highest_mean = self.highest_mean.max(mean);
-        self.longest_move = self.longest_move.max((mean - mean_before).abs());
+/// The floor of a column with no spread within any component, from each one's new and old mean. It
+/// is relative to the spread of the means, or else to 1.
+fn floor_of_means(means: impl Iterator<Item = (f64, f64)>) -> f64 {
+    let mut lowest = f64::INFINITY;
+    let mut highest = f64::NEG_INFINITY;
+    let mut longest_move = 0.0f64;
+    for (mean, before) in means {
+        lowest = lowest.min(mean);
+        highest = highest.max(mean);
+        longest_move = longest_move.max((mean - before).abs());
     }
-
-    /// Relative to the spread within a component, or else to that of the means, or else to 1.
-    fn floor(&self) -> f64 {
-        let is_usable = |variance: f64| (1e-300..f64::INFINITY).contains(&variance);
-        if is_usable(self.least_variance) {
-            return RELATIVE_FLOOR * self.least_variance;
-        }
-        let rounding = LEAST_ROUNDINGS * f64::EPSILON * self.highest_mean.abs();
-        let half_range = 0.5 * (self.highest_mean - self.lowest_mean);
-        let noise = RESIDUE_OF_A_MOVE * self.longest_move + rounding;
-        if half_range > noise && is_usable(half_range.powi(2)) {
-            return RELATIVE_FLOOR * half_range.powi(2);
-        }
-        RELATIVE_FLOOR.max(rounding.powi(2)).min(f64::MAX)
+    let rounding = LEAST_ROUNDINGS * f64::EPSILON * highest.abs();
+    let half_range = 0.5 * (highest - lowest);
+    let noise = RESIDUE_OF_A_MOVE * longest_move + rounding;
+    if half_range > noise && is_usable(half_range.powi(2)) {
+        return RELATIVE_FLOOR * half_range.powi(2);
     }
+    RELATIVE_FLOOR.max(rounding.powi(2)).min(f64::MAX)
 }
