@@ -60,14 +60,16 @@ impl PyGmm {
         weights: PyReadonlyArray1<f64>,
         means: PyReadonlyArray2<f64>,
         covariances: PyReadonlyArray2<f64>,
+        was_saved: bool,
     ) -> PyResult<Self> {
+        let build = if was_saved { Gmm::fitted } else { Gmm::new };
         let structure = structure.parse()?;
         let weights = weights.as_array().to_vec();
         let means = means.as_array();
         let covariances = covariances.as_array();
         run(py, || {
             gmmrs_core::model::check_size(structure.layout(), means.nrows(), means.ncols())?;
-            Gmm::new(structure, weights, means.to_owned(), covariances.to_owned()).map(Self)
+            build(structure, weights, means.to_owned(), covariances.to_owned()).map(Self)
         })
     }
 

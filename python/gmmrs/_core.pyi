@@ -32,7 +32,12 @@ def set_simd_cap(name: str) -> None: ...
 @final
 class Gmm:
     def __new__(
-        cls, structure: _Structure, weights: Doubles, means: Doubles, covariances: Doubles
+        cls,
+        structure: _Structure,
+        weights: Doubles,
+        means: Doubles,
+        covariances: Doubles,
+        was_saved: bool,
     ) -> Self: ...
     @property
     def structure(self) -> tuple[str, list[int] | None]: ...

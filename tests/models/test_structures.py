@@ -107,3 +107,13 @@ def test_constructors_check_the_structure():
         gmmrs.DiagGmm(weights, means, [[1, 4], [2, 2]], covariance="VEI")
     with pytest.raises(ValueError, match="EVV covariances must have the same volume"):
         gmmrs.FullGmm(weights, means, [np.eye(2), 2 * np.eye(2)], covariance="EVV")
+
+
+@pytest.mark.parametrize("code", CODES)
+def test_a_fit_to_columns_of_very_different_scales_loads(code, tmp_path):
+    rng = np.random.default_rng(0)
+    labels = np.arange(200) % 3
+    x = (rng.normal(size=(200, 8)) + labels[:, None]) * 10.0 ** rng.integers(-8, 9, 8)
+    gmm = Trainer(covariance=code, init=labels, warn=False).fit(x)
+    gmm.save(tmp_path / "model")
+    assert np.array_equal(gmmrs.load(tmp_path / "model").log_likelihood(x), gmm.log_likelihood(x))

@@ -44,8 +44,12 @@ def build(
     covariances: ArrayLike,
     *,
     is_complex: bool = False,
+    was_saved: bool = False,
 ) -> _core.Gmm:
-    """A core model. Its weights need not sum to 1, since those in Kaldi's files may not."""
+    """A core model. Its weights need not sum to 1, since those in Kaldi's files may not.
+
+    A model that `was_saved` is taken at its word on what its covariances share.
+    """
     centres = as_doubles(means, "means", 2)
     spreads = as_doubles(covariances, "covariances", 2, 3)
     k, d = centres.shape
@@ -56,7 +60,7 @@ def build(
         )
     structure = as_structure(covariance, blocks, is_complex)
     flat = spreads.reshape(k, d ** (spreads.ndim - 1))
-    return _core.Gmm(structure, as_doubles(weights, "weights", 1), centres, flat)
+    return _core.Gmm(structure, as_doubles(weights, "weights", 1), centres, flat, was_saved)
 
 
 def normalised(native: _core.Gmm) -> _core.Gmm:

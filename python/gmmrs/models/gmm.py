@@ -214,6 +214,7 @@ class Gmm(Imputing, Saveable):
             arrays["means"],
             arrays["covariances"],
             is_complex=name.startswith(COMPLEX),
+            was_saved=True,
         )
         history = History._from_fields(fields["history"]) if fields["history"] else None
         return cast(Self, cls._wrap(native, fields["feature_names"], history))

@@ -97,8 +97,9 @@ impl Gmm {
     }
 
     /// Like [`Self::new`], for covariances that come from the [`CovarianceStep`] or from a model of
-    /// this structure. Checking what they share would cost as much as the step.
-    pub(crate) fn fitted(
+    /// this structure. Checking what they share would cost as much as the step, and where columns
+    /// differ greatly in scale, rounding hides it.
+    pub fn fitted(
         structure: Structure,
         weights: Vec<f64>,
         means: Array2<f64>,
