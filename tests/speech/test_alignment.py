@@ -158,6 +158,15 @@ def test_a_flat_start_on_one_recording_whose_pace_changes(tmp_path):
     assert np.mean(abs(errors) < SECONDS) > 0.97
 
 
+def test_a_long_recording_of_other_words_is_warned_of(tmp_path):
+    rng = np.random.default_rng(0)
+    spoken, written = rng.choice(list(voices.LEXICON), (2, 200))
+    soundfile.write(tmp_path / "talk.wav", voices.say(spoken, rng)[0], 8000)
+    (tmp_path / "talk.txt").write_text(" ".join(written))
+    with pytest.warns(gmmrs.FitWarning, match="talk fit the sound no better forwards"):
+        Aligner.train(Corpus(tmp_path, voices.LEXICON))
+
+
 def test_utterances_that_cannot_be_aligned_are_named_and_skipped(cli, truth, tmp_path):
     folder = tmp_path / "corpus" / "ann"
     (folder / "ann00.lab").unlink()

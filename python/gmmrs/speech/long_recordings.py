@@ -6,7 +6,8 @@ the recordings' ends, where the words are known. It cuts them up, and the pieces
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple, TypeAlias
@@ -14,6 +15,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from .._base.arrays import Indices
+from .._base.errors import FitWarning, some
 from ..models.gmm import DiagGmm
 from .acoustic import AmDiagGmm
 from .alignment_tasks import Task
@@ -32,11 +34,15 @@ _PIECE_FRAMES = 500
 _END_SHARE = 0.025
 _END_FRAMES = (3_000, 9_000)
 _LEAST_END_FRAMES_EACH = 1_000
+# Other lengths are tried if the words are not found.
+_END_SCALES = (1, 0.5, 2)
 # Paces at an end, as multiples of a recording's own, 4% apart. In speech with few pauses, training
 # did not always make up for steps of 14%.
 _PACES = np.geomspace(0.6, 1 / 0.6, 25)
 _MOST_ROUNDS = 6
-# Nats a frame. On spoken digits, the right words gain over 2 on the wrong ones.
+# Nats a frame. On spoken digits and synthetic sentences, words that were found gained 1.8 to 10 on
+# the same words backwards, and those that were not gained under 0.4.
+_CONVINCING_GAIN = 1.0
 _NEGLIGIBLE_GAIN = 0.1
 
 
@@ -57,30 +63,50 @@ def cut_up(tasks: list[Task], states: dict[str, int], train: Train) -> list[Task
     if not long:
         return tasks
 
-    def cut_by(hmm: GmmHmm) -> _Fit:
-        hmm = _with_every_phone(hmm, long, states)
-        features = (task.utterance.features() for task in long)
-        found = hmm.segments(features, [task.transcript for task in long])
-        pieces = [*short, *chain.from_iterable(map(_pieces, long, found))]
-        return _Fit(pieces, train(pieces))
+    def fit(parts: Iterable[Task]) -> _Fit:
+        all_tasks = [*short, *parts]
+        return _Fit(all_tasks, train(all_tasks))
 
-    ends = [*_best_ends(long, train, at_start=True), *_best_ends(long, train, at_start=False)]
+    def cut_by(hmm: GmmHmm) -> _Fit:
+        features = (task.utterance.features() for task in long)
+        transcripts = [task.transcript for task in long]
+        found = _with_every_phone(hmm, long, states).segments(features, transcripts)
+        return fit(chain.from_iterable(map(_pieces, long, found)))
+
+    long_frames = sum(task.n_frames for task in long)
+    long_share = long_frames / sum(task.n_frames for task in tasks)
+    backwards = fit(task._replace(transcript=task.transcript[::-1]) for task in long)
     # Where the pace is steady but the voices vary, the ends teach less than the whole does.
-    best = _Fit(tasks, train(tasks))
-    latest = cut_by(train(short + ends))
-    for _ in range(_MOST_ROUNDS):
-        gain = latest.log_likelihood - best.log_likelihood
-        if gain > 0:
-            best = latest
-        if gain < _NEGLIGIBLE_GAIN:
-            break
-        latest = cut_by(best.hmm)
+    best = fit(long)
+    for scale in _END_SCALES:
+        n_frames = int(scale * np.clip(_END_SHARE * long_frames, *_END_FRAMES))
+        starts = _best_ends(long, n_frames, train, at_start=True)
+        ends = _best_ends(long, n_frames, train, at_start=False)
+        best = _improved(best, cut_by(fit(starts + ends).hmm), cut_by)
+        if best.log_likelihood - backwards.log_likelihood > _CONVINCING_GAIN * long_share:
+            return best.tasks
+    warnings.warn(
+        f"the words of {some(task.utterance.name for task in long)} fit the sound no better "
+        "forwards than backwards, so the times may be far off; check the transcript, cut the "
+        "recording up, or use a saved model",
+        FitWarning,
+        stacklevel=3,
+    )
     return best.tasks
 
 
-def _best_ends(tasks: Sequence[Task], train: Train, at_start: bool) -> list[Task]:
+def _improved(best: _Fit, latest: _Fit, cut_by: Callable[[GmmHmm], _Fit]) -> _Fit:
+    """The better fit, cut again by its own model while that gains."""
+    for _ in range(_MOST_ROUNDS):
+        if latest.log_likelihood < best.log_likelihood + _NEGLIGIBLE_GAIN:
+            break
+        best = latest
+        latest = cut_by(best.hmm)
+    return max(best, latest, key=lambda fit: fit.log_likelihood)
+
+
+def _best_ends(tasks: Sequence[Task], in_all: int, train: Train, at_start: bool) -> list[Task]:
     """One end of some recordings, with as many words as give the most likely model."""
-    in_all = int(np.clip(_END_SHARE * sum(task.n_frames for task in tasks), *_END_FRAMES))
     tasks = tasks[:: math.ceil(len(tasks) * _LEAST_END_FRAMES_EACH / in_all)]
     n_frames = in_all // len(tasks)
     trials = []
