@@ -1,11 +1,13 @@
 """The progress bar of a fit."""
 
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 # A fit that ends sooner shows no bar, unless the user asked for one.
 _DELAY_SECONDS = 0.2
+_TICK_SECONDS = 0.5
 _FORMAT = "{desc}: {elapsed}{postfix}"
 
 Progress = Callable[[int, float], None]
@@ -30,4 +32,23 @@ def progress_bar(progress: bool | None) -> Iterator[Progress | None]:
             bar.set_postfix_str(status, refresh=False)
             bar.update()
 
-        yield advance
+        with _ticking(bar.update):
+            yield advance
+
+
+@contextmanager
+def _ticking(tick: Callable[[], object]) -> Iterator[None]:
+    """Keeps the clock moving through a long step, such as a pass over files."""
+    is_over = threading.Event()
+
+    def keep_time() -> None:
+        while not is_over.wait(_TICK_SECONDS):
+            tick()
+
+    clock = threading.Thread(target=keep_time, name="gmmrs-progress", daemon=True)
+    clock.start()
+    try:
+        yield
+    finally:
+        is_over.set()
+        clock.join()
