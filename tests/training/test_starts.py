@@ -144,3 +144,14 @@ def test_many_components_in_few_columns(covariance, k, d):
     # Sampling error alone costs half a nat for each parameter.
     allowed = 0.01 + gmm.n_parameters / 100_000
     assert gmm.mean_log_likelihood(unseen) > truth.mean_log_likelihood(unseen) - allowed
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_heavy_tails_leave_no_component_of_a_large_model_idle(streamed, tmp_path, monkeypatch):
+    rng = R(0)
+    x = (rng.normal(size=(250_000, 48)) * rng.lognormal(0, 1, (250_000, 1))).astype("float32")
+    np.save(path := tmp_path / "rows.npy", x)
+    if streamed:
+        monkeypatch.setattr(local, "MEMORY_BYTES", 1)
+    gmm = Trainer(1024).fit(path if streamed else x)
+    assert (gmm.weights * len(x)).min() > 1.99

@@ -201,7 +201,7 @@ fn sums(operation: f64) {
         report(
             &format!("LISTED {layout:?}"),
             tuning::listed_sum(layout),
-            line([8, if layout == Layout::Full { 48 } else { 256 }].map(listing)),
+            line([8, if layout == Layout::Full { 48 } else { 512 }].map(listing)),
         );
         let stripping =
             |d| (tuning::scoring_multiply_adds(layout, d), per_pair(layout, d, whole) * len as f64);

@@ -52,7 +52,7 @@ pub const SIEVE_BAND: Cost = Cost { fixed: 4.0, each: 1.4 };
 /// Summing one listed row into one component. A whole block's rows come from the second-level cache.
 pub fn listed_sum(layout: Layout) -> Cost {
     match layout {
-        Layout::Diagonal => Cost { fixed: 24.0, each: 2.8 },
+        Layout::Diagonal => Cost { fixed: 17.0, each: 2.8 },
         Layout::Full => Cost { fixed: 26.0, each: 1.5 },
     }
 }

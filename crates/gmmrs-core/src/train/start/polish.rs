@@ -13,6 +13,10 @@ const DOUBLING_ITERATIONS: usize = 4;
 /// The most on all the rows. Those of a full model cost ten times as much for the same gain.
 const LAST_DIAGONAL_ITERATIONS: usize = 12;
 const LAST_FULL_ITERATIONS: usize = 6;
+/// Rounds that move idle components on all the rows, and the iterations after a split and a merge.
+/// One round leaves about a tenth of them, since its own iterations starve a few more.
+const MOST_RESEEDINGS: usize = 3;
+const RESEEDING_ITERATIONS: usize = 3;
 /// A dense pass over a batch pays while there are so many times as many rows in all.
 const DENSE_SAVING: f64 = 4.0;
 /// Batches drawn from a source that is not in memory: at most so many, and so many times its rows.
@@ -75,17 +79,27 @@ impl Starter<'_> {
             Layout::Diagonal => LAST_DIAGONAL_ITERATIONS,
             Layout::Full => LAST_FULL_ITERATIONS,
         };
-        let draft = improve(draft, iterations)?;
+        let mut draft = improve(draft, iterations)?;
         let size = draft.model.n_components();
         let judge = Judge::new(&draft.model, size, rows, self.rule.regulariser.is_some());
-        let idle = judge.count_idle(&draft.model);
-        if idle == 0 {
-            return Ok(Converged { draft, reseeded: 0 });
+        let mut idle = judge.count_idle(&draft.model);
+        let mut reseeded = 0;
+        for _ in 0..MOST_RESEEDINGS {
+            if idle == 0 {
+                break;
+            }
+            let enlarged = improve(draft.with_heaviest_halved(idle)?, RESEEDING_ITERATIONS)?;
+            let groups = regroup(&enlarged, data, &judge, size, &self.rule.frozen)?;
+            draft =
+                improve(self.assembled(&enlarged, groups, &draft.model)?, RESEEDING_ITERATIONS)?;
+            let left = judge.count_idle(&draft.model);
+            if left >= idle {
+                break;
+            }
+            reseeded += idle - left;
+            idle = left;
         }
-        let enlarged = improve(draft.with_heaviest_halved(idle)?, DOUBLING_ITERATIONS)?;
-        let groups = regroup(&enlarged, data, &judge, size, &self.rule.frozen)?;
-        let draft = improve(self.assembled(&enlarged, groups, &draft.model)?, DOUBLING_ITERATIONS)?;
-        Ok(Converged { reseeded: idle.saturating_sub(judge.count_idle(&draft.model)), draft })
+        Ok(Converged { draft, reseeded })
     }
 
     /// Online EM on fresh samples, whose memory is that of one sample.

@@ -13,6 +13,8 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
+use ndarray::Axis;
+
 use super::Draft;
 use super::judge::Judge;
 use crate::base::pieces::cut;
@@ -76,6 +78,10 @@ pub fn regroup(
         Some(candidates) => overlaps_of_neighbours(model, candidates),
         None => overlaps_in_rows(model, data)?,
     };
+    let idle: Vec<usize> = (0..count).filter(|&k| judge.is_idle(model, k)).collect();
+    if draft.candidates.is_some() {
+        link_to_hosts(model, &idle, &mut overlaps)?;
+    }
     // Linking each component to the next lets those that no row chose be merged away too.
     let free: Vec<usize> = (0..count).filter(|k| !fixed.contains(k)).collect();
     for pair in free.windows(2) {
@@ -85,7 +91,7 @@ pub fn regroup(
     for (k, mut overlaps) in overlaps.into_iter().enumerate() {
         overlaps.retain(|other, _| !fixed.contains(other) && !fixed.contains(&k));
         let component = model.component(k);
-        let is_idle = judge.is_idle(model, k);
+        let is_idle = idle.binary_search(&k).is_ok();
         let loss = graph.loss(&component, is_idle);
         graph.groups.push(Some(Group { component, members: vec![k], is_idle, loss, overlaps }));
     }
@@ -164,6 +170,23 @@ pub fn mixing(a: f64, b: f64) -> f64 {
 fn link(overlaps: &mut Overlaps, i: usize, j: usize, overlap: f64) {
     *overlaps[i].entry(j).or_default() += overlap;
     *overlaps[j].entry(i).or_default() += overlap;
+}
+
+/// Links components that may share no rows with those that would best take their means.
+fn link_to_hosts(model: &Gmm, lonely: &[usize], overlaps: &mut Overlaps) -> Result<()> {
+    if lonely.is_empty() {
+        return Ok(());
+    }
+    let means = model.means().select(Axis(0), lonely);
+    let ranked = model.n_components().min(1 + NEIGHBOURS);
+    let mut best = vec![0; lonely.len() * ranked];
+    model.top_components(means.view().into(), ranked, &mut best)?;
+    for (&k, hosts) in lonely.iter().zip(best.chunks_exact(ranked)) {
+        for &host in hosts.iter().filter(|&&host| host as usize != k) {
+            link(overlaps, k, host as usize, 0.0);
+        }
+    }
+    Ok(())
 }
 
 fn overlaps_in_rows(model: &Gmm, data: Data) -> Result<Overlaps> {
