@@ -116,13 +116,27 @@ impl Starter<'_> {
         for drawn in 0..draws {
             let batch = self.survey.fresh_batch(source, &mut self.random)?;
             self.use_batch(batch);
+            // By now a component that only the first sample supported has lost its weight.
+            let judge = self.judge(&draft.model, draft.model.n_components());
+            if drawn == draws / 4 && judge.count_idle(&draft.model) > 0 {
+                draft.forget_rows();
+                draft = self.improve(draft, 1)?;
+                draft = self.mend(draft)?;
+                running = None;
+                continue;
+            }
             let mut stats = draft.accumulate_afresh(self.data())?;
             (self.progress)(draft.model.n_components(), stats.totals.mean_log_likelihood())?;
+            let mut rows = self.batch.rows;
             if let Some(mut past) = running {
                 // The first half of the draws forget quickly, and the rest average their noise away.
                 let memory = 1 + drawn.saturating_sub(draws / 2);
                 past.scale(memory as f64 * stats.totals.weight / past.totals.weight)?;
                 stats.add(&past)?;
+                rows *= 1.0 + memory as f64;
+            }
+            if let Some(regulariser) = &mut rule.regulariser {
+                regulariser.rows = rows;
             }
             draft.model = rule.apply_in_fit(&draft.model, &stats)?.0;
             running = Some(stats);
