@@ -1,10 +1,12 @@
 //! Dense float64 linear algebra on row-major `d` x `d` slices. The only user of `faer`.
 
+use faer::dyn_stack::{MemBuffer, MemStack};
+use faer::linalg::evd::tridiag::{tridiag_in_place, tridiag_in_place_scratch};
 use faer::linalg::matmul::matmul;
 use faer::linalg::solvers::Solve;
 use faer::linalg::triangular_inverse::invert_lower_triangular;
 use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
-use faer::{Accum, MatMut, MatRef, Par, Side};
+use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
 use ndarray::{Array2, ArrayView2, CowArray, Ix2};
 
 use crate::vectorised;
@@ -84,20 +86,44 @@ pub fn solve(matrix: &[f64], vector: &[f64]) -> Option<Vec<f64>> {
     Some(solution)
 }
 
-/// The eigenvalues of `base`⁻¹ `matrix` that are not zero, or `None` unless `base` is positive
-/// definite. `matrix` is positive semi-definite with a diagonal near 1, and a low rank saves time.
-pub fn relative_spectrum(matrix: &[f64], base: &[f64], d: usize) -> Option<Vec<f64>> {
-    let mut columns = pivoted_cholesky(matrix, d);
+/// A symmetric tridiagonal matrix. It has the eigenvalues of a dense one for a third of their cost.
+#[derive(Default)]
+pub struct Tridiagonal {
+    pub diagonal: Vec<f64>,
+    /// The entry to the left of each of those, which for the first is zero.
+    pub beside: Vec<f64>,
+}
+
+/// A matrix with the eigenvalues of `base`⁻¹ `matrix` that are not zero, or `None` unless `base` is
+/// positive definite. `matrix` is positive semi-definite with a diagonal near 1, and a low rank
+/// saves time.
+pub fn relative_spectrum(matrix: &[f64], base: &[f64], d: usize) -> Option<Tridiagonal> {
+    let mut columns = vectorised!(_ => pivoted_cholesky(matrix, d));
     let rank = columns.len() / d;
     let mut whitened = MatMut::from_column_major_slice_mut(&mut columns, d, rank);
-    let factor = square(base, d).transpose().llt(Side::Lower).ok()?;
-    solve_lower_triangular_in_place(factor.L(), whitened.as_mut(), Par::Seq);
-    let gram = whitened.as_ref().transpose() * whitened.as_ref();
-    let values = gram.self_adjoint_eigenvalues(Side::Lower).ok()?;
-    Some(values.into_iter().filter(|&value| value > 0.0).collect())
+    let lower = cholesky(base, d)?;
+    solve_lower_triangular_in_place(square(&lower, d), whitened.as_mut(), Par::Seq);
+    Some(tridiagonal(whitened.as_ref().transpose() * whitened.as_ref()))
+}
+
+fn tridiagonal(mut matrix: Mat<f64>) -> Tridiagonal {
+    let size = matrix.nrows();
+    if size == 0 {
+        return Tridiagonal::default();
+    }
+    let mut reflections = Mat::zeros(1, size - 1);
+    let scratch = tridiag_in_place_scratch::<f64>(size, Par::Seq, Default::default());
+    let mut scratch = MemBuffer::new(scratch);
+    let stack = MemStack::new(&mut scratch);
+    tridiag_in_place(matrix.as_mut(), reflections.as_mut(), Par::Seq, stack, Default::default());
+    Tridiagonal {
+        diagonal: (0..size).map(|i| matrix[(i, i)]).collect(),
+        beside: (0..size).map(|i| if i == 0 { 0.0 } else { matrix[(i, i - 1)] }).collect(),
+    }
 }
 
 /// The columns, end to end, of an F with F Fᵀ = `matrix` and as few columns as its rank.
+#[inline(always)]
 fn pivoted_cholesky(matrix: &[f64], d: usize) -> Vec<f64> {
     /// What is left of a diagonal near 1 is rounding below this, if the sums were in float32.
     const NEGLIGIBLE: f64 = 1e-7;

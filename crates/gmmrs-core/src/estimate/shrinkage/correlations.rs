@@ -8,7 +8,7 @@
 use super::samples::{Samples, fading, freedom, unearned};
 use super::variances::Shrunk;
 use crate::base::layout::log_product;
-use crate::linalg::{self, add_scaled, row};
+use crate::linalg::{self, Tridiagonal, add_scaled, row};
 use crate::{Layout, Result, parallel};
 
 /// A target counts for at most so many rows for each column.
@@ -171,14 +171,47 @@ fn best_strength(sample: &[f64], target: &[f64], rows: f64, d: usize) -> f64 {
 /// −2 ln of the density of a row under the blend made without it, up to a constant.
 ///
 /// `spectrum` has the eigenvalues of T⁻¹ S that are not zero.
-fn left_out_loss(spectrum: &[f64], d: usize, rows: f64, strength: f64) -> f64 {
+fn left_out_loss(spectrum: &Tridiagonal, d: usize, rows: f64, strength: f64) -> f64 {
     let freedom = freedom(rows);
     let remaining = freedom - 1.0 + strength;
-    let blended = |value: &f64| strength + freedom * value;
-    let leverage: f64 = spectrum.iter().map(|value| value / blended(value)).sum();
+    // The pivots of strength × I + freedom × spectrum multiply to its determinant. The leverage,
+    // Σ λ / (strength + freedom λ), is the derivative of that one's logarithm by the freedom.
+    let mut pivot = 1.0;
+    let mut slope = 0.0;
+    let mut leverage = 0.0;
+    let pivots = spectrum.diagonal.iter().zip(&spectrum.beside).map(|(diagonal, beside)| {
+        let multiplier = freedom * beside / pivot;
+        slope = diagonal - multiplier * (2.0 * beside - multiplier * slope);
+        // No pivot is below the least eigenvalue, but for rounding.
+        pivot = strength.max(strength + freedom * (diagonal - multiplier * beside));
+        leverage += slope / pivot;
+        pivot / remaining
+    });
+    let within_rank = log_product(pivots);
+    let beyond_rank = (d - spectrum.diagonal.len()) as f64 * (strength / remaining).ln();
     let unexplained = (1.0 - leverage).max(f64::EPSILON);
-    let log_determinant = log_product(spectrum.iter().map(|value| blended(value) / remaining))
-        + (d - spectrum.len()) as f64 * (strength / remaining).ln()
-        + unexplained.ln();
+    let log_determinant = within_rank + beyond_rank + unexplained.ln();
     log_determinant + remaining * (rows / freedom) * leverage / unexplained
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::random_model;
+
+    #[test]
+    fn the_loss_is_that_of_the_eigenvalues() {
+        for d in [1, 2, 5, 30] {
+            let model = random_model(Layout::Full, 1, d, 1.0);
+            let sample = model.covariance(0);
+            let identity = Layout::Full.uncorrelated(&vec![1.0; d]);
+            let banded = linalg::relative_spectrum(sample, &identity, d).unwrap();
+            let (values, _) = linalg::eigen(sample, d).unwrap();
+            let diagonal = Tridiagonal { diagonal: values, beside: vec![0.0; d] };
+            for strength in [1e-3, 1.0, 40.0] {
+                let loss = |spectrum| left_out_loss(spectrum, d, 50.0, strength);
+                assert!((loss(&banded) - loss(&diagonal)).abs() < 1e-9);
+            }
+        }
+    }
 }
