@@ -13,12 +13,12 @@ from damage import ROUNDS, mutated
 from gmmrs.formats.kaldi import values
 from gmmrs.formats.kaldi.archive_writer import open_writer
 from gmmrs.formats.kaldi.archives import (
-    files_of,
     open_lookup,
     read_batches,
     read_features,
     read_table,
 )
+from gmmrs.formats.kaldi.inputs import files_of
 from gmmrs.formats.kaldi.values import MATRIX, NUMBER, FrameLists
 
 

@@ -126,6 +126,7 @@ fn estimate_tiles<S: Simd, const R: usize>(simd: S, screen: &Screen, scratch: &m
 
 /// `sums` plus the products of neighbouring pairs, in one instruction where there is one.
 #[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
 fn add_dot_products<S: Simd>(simd: S, sums: S::i32s, a: S::i16s, b: S::i16s) -> S::i32s {
     #[cfg(target_arch = "x86_64")]
     if let Some(avx512) = simd.level().as_avx512() {
