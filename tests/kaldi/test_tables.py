@@ -106,8 +106,10 @@ def test_a_script_as_people_save_it(inputs, newline):
 
 def test_the_files_of_a_table(inputs):
     (inputs / "s").write_text("a x.ark:3\nb x.ark:9\nc y.ark:3[0:1]\nd z\ne touch ran |\n")
-    assert sorted(files_of("scp:s")) == ["s", "x.ark", "y.ark", "z"]
-    assert [list(files_of(name)) for name in ("ark:a", "ark:-", "ark:cat a|")] == [["a"], ["-"], []]
+    # Any word of a command may be a file that it reads.
+    assert sorted(files_of("scp:s")) == ["ran", "s", "touch", "x.ark", "y.ark", "z"]
+    found = [list(files_of(name)) for name in ("ark:a", "ark:-", "ark:cat a|")]
+    assert found == [["a"], ["-"], ["cat", "a"]]
     assert not (inputs / "ran").exists()
 
 

@@ -75,7 +75,7 @@ def test_native_files_with_a_right_checksum(path):
         if rng.random() < 0.5:
             fields = mutated_field(fields, rng)
         else:
-            array = arrays[name := rng.choice(sorted(arrays))]
+            array = arrays[name := rng.choice(sorted(each for each in arrays if arrays[each].size))]
             extreme = array.astype(float)
             extreme.flat[rng.randrange(array.size)] = rng.choice([np.nan, -1, 0, 1e300, 2**40])
             shapes = [array[1:], array[:0], array[None], array.T, array.ravel(), np.array(1.0)]

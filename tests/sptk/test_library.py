@@ -5,6 +5,7 @@ import pytest
 
 import gmmrs
 import oracle
+from gmmrs.models.building import Structure
 
 
 @pytest.mark.parametrize(("d", "size"), [(1, 7), (3, 16), (39, 12)])
@@ -20,7 +21,7 @@ def test_a_codebook_is_a_fixed_point_of_k_means(d, size, every_level):
 @pytest.mark.parametrize("structure", [("diag", None), ("full", None), ("diag", [2] * 6)])
 def test_a_trajectory_solves_the_dense_system(structure):
     gmm = oracle.random_gmm(0, 3, 12, "full")
-    gmm = gmm._wrap(gmm._native.with_structure(structure))
+    gmm = gmm._wrap(gmm._native.with_structure(Structure(*structure)))
     frames, windows = 20, gmmrs.regression_windows(2, 1)
     source = gmm.sample(frames, 0)[:, :6]
     left, right = np.zeros((2 * frames, 2 * frames)), np.zeros(2 * frames)

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
@@ -29,15 +30,21 @@ class Heading:
         self.width = width
         self.index = index
         """Columns that label the rows, and are used only if they are asked for."""
-        self._exact = _positions_by_name(names or ())
+        # Plain numbers, since a list for each of many columns would set off the garbage collector.
+        self._exact: dict[str, int] = {}
+        for position, name in enumerate(names or ()):
+            self._exact.setdefault(name, position)
+        self._counts = Counter(names or ())
 
     def __contains__(self, name: str) -> bool:
         return name in self._exact or len(self._loose.get(_loosely(name), ())) == 1
 
     def find(self, name: str) -> int:
         """The column of this name or else, if there is just one, of a name that looks like it."""
+        if name in self._exact:
+            return self._exact[name]
         if name in self:
-            return (self._exact.get(name) or self._loose[_loosely(name)])[0]
+            return self._loose[_loosely(name)][0]
         known = f"the columns are {listed(self.names)}" if self.names else "the table has no header"
         if any(map(is_garbled, self.names or ())):
             known += "; if these are misread, give --encoding (encoding= in Python)"
@@ -52,7 +59,7 @@ class Heading:
 
     def check_distinct(self, chosen: Sequence[int]) -> None:
         for label in map(self.label, chosen):
-            if isinstance(label, str) and len(self._exact[label]) > 1:
+            if isinstance(label, str) and self._counts[label] > 1:
                 raise ValueError(f"several columns are named {label!r}; rename them")
         if len(set(chosen)) < len(chosen):
             raise ValueError("a column was asked for twice")
