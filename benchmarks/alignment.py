@@ -96,7 +96,7 @@ def lexicon_fst(lexicon, words, phones):
 
 
 def write_kaldi_inputs(corpus, folder, jobs):
-    clips = {recording.clips[0]: recording.source for recording in corpus.recordings}
+    clips = {recording.clips[0]: recording.location for recording in corpus.recordings}
     clips = dict(sorted(clips.items()))
     texts = {clip.name: corpus.words[clip.name] for clip in clips}
     spoken = sorted({word for text in texts.values() for word in text})
@@ -138,7 +138,7 @@ def main():
     jobs = gmmrs.get_num_threads()
     environment = os.environ | {
         "JOBS": " ".join(map(str, range(jobs))),
-        "RATE": str(soundfile.info(corpus.recordings[0].source).samplerate),
+        "RATE": str(soundfile.info(corpus.recordings[0].location).samplerate),
         "OPENBLAS_NUM_THREADS": "1",
     }
     with tempfile.TemporaryDirectory() as folder:

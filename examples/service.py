@@ -28,7 +28,7 @@ MAX_DEVIATIONS = 1000
 def create_app(verifier=None):
     """The service for a verifier: by default, the one in the file that $VERIFIER names."""
     verifier = verifier or gmmrs.load(os.environ["VERIFIER"])
-    if not isinstance(verifier, gmmrs.Verifier):
+    if not hasattr(verifier, "speakers"):
         raise SystemExit("the service needs a verifier; `gmmrs enroll` makes one from a mixture")
     speakers, width = set(verifier.speakers), verifier.ubm.n_features
     ubm = verifier.ubm
