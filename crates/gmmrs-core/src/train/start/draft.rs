@@ -24,6 +24,13 @@ const TIE_GAIN: f64 = 1.0;
 /// How far from its parent a twin starts, in standard deviations.
 const TWIN_DISTANCE: f64 = 1.0;
 
+/// When a short run of EM ends.
+#[derive(Clone, Copy)]
+pub(super) struct Limit {
+    pub iterations: usize,
+    pub stopping: Stopping,
+}
+
 pub struct Draft {
     pub model: Gmm,
     /// The likely components of the rows at work, once the model is large enough to want them.
@@ -131,13 +138,13 @@ impl Draft {
         Ok(())
     }
 
-    /// Runs at most so many iterations of EM on `data`, and judges the result.
+    /// Runs EM on `data`, and judges the result.
     pub(super) fn improved(
         mut self,
         data: Data,
         rows: f64,
         rule: &mut UpdateRule,
-        iterations: usize,
+        Limit { iterations, stopping }: Limit,
         progress: super::Progress,
     ) -> Result<Self> {
         self.list_candidates(data, self.model.n_components())?;
@@ -146,7 +153,7 @@ impl Draft {
             passes: &passes,
             valid: None,
             max_iter: iterations,
-            stopping: Stopping::Negligible { rows },
+            stopping,
             accelerate: true,
             purpose: Purpose::Interim,
         };
@@ -193,7 +200,8 @@ impl Starter<'_> {
     /// Runs at most so many iterations of EM on the rows at work.
     pub fn improve(&mut self, draft: Draft, iterations: usize) -> Result<Draft> {
         let data = self.batch.observed();
-        draft.improved(data, self.batch.rows, &mut self.rule, iterations, self.progress)
+        let limit = Limit { iterations, stopping: Stopping::Negligible { rows: self.batch.rows } };
+        draft.improved(data, self.batch.rows, &mut self.rule, limit, self.progress)
     }
 
     /// The judge of models like this one that are to have `size` components.

@@ -8,6 +8,7 @@ use super::regroup::{Group, regroup};
 use super::split::{Cut, Halves};
 use super::{Draft, Starter};
 use crate::model::check_size;
+use crate::train::stopping::negligible_gain;
 use crate::{Gmm, Layout, Result, unless_invalid};
 
 /// EM iterations that show what a start or a move is worth.
@@ -74,7 +75,12 @@ impl Starter<'_> {
             let Some(halves) = unless_invalid(self.halves(&best, how))? else { continue };
             let promising = self.by_promise(&best, &halves, k)?.into_iter();
             let (mut chosen, others): (Vec<usize>, Vec<usize>) =
-                promising.partition(|&k| halves.are_two_clusters(k, &judge));
+                promising.partition(|&k| halves.surplus(k, &judge) > 0.0);
+            // A round costs six passes, which a few weak pairs among hundreds do not repay.
+            let promised: f64 = chosen.iter().map(|&k| halves.surplus(k, &judge)).sum();
+            if promised < negligible_gain(&best.model, self.batch.rows) {
+                chosen.clear();
+            }
             chosen.extend(others.into_iter().take(judge.count_idle(&best.model)));
             if !chosen.is_empty()
                 && self.round(&mut best, &halves, &chosen, BRIEF)? > CLEARLY_FRUITFUL

@@ -1,11 +1,12 @@
 //! From the start's batch to all the rows, on passes that are cheaper than exact ones.
 
-use super::draft::is_listed;
+use super::draft::{Limit, is_listed};
 use super::judge::Judge;
 use super::regroup::regroup;
 use super::{Draft, Starter};
 use crate::estimate::UpdateRule;
 use crate::train::Source;
+use crate::train::stopping::Stopping;
 use crate::{Data, Gmm, Layout, Result, Stats};
 
 /// EM iterations each time the batch doubles.
@@ -13,6 +14,8 @@ const DOUBLING_ITERATIONS: usize = 4;
 /// The most on all the rows. Those of a full model cost ten times as much for the same gain.
 const LAST_DIAGONAL_ITERATIONS: usize = 12;
 const LAST_FULL_ITERATIONS: usize = 6;
+/// Those passes cost a small part of an exact one, so they pursue gains this many times smaller.
+const THOROUGHNESS: f64 = 8.0;
 /// Rounds that move idle components on all the rows, and the iterations after a split and a merge.
 /// One round leaves about a tenth of them, since its own iterations starve a few more.
 const MOST_RESEEDINGS: usize = 3;
@@ -72,8 +75,9 @@ impl Starter<'_> {
     /// Truncated EM on all the rows, with another chance for components that it leaves idle.
     fn converged(&self, draft: Draft, data: Data, mut rule: UpdateRule) -> Result<Converged> {
         let rows = self.survey.census.effective_rows();
+        let stopping = Stopping::Negligible { rows: THOROUGHNESS * rows };
         let mut improve = |draft: Draft, iterations| {
-            draft.improved(data, rows, &mut rule, iterations, self.progress)
+            draft.improved(data, rows, &mut rule, Limit { iterations, stopping }, self.progress)
         };
         let iterations = match draft.model.layout() {
             Layout::Diagonal => LAST_DIAGONAL_ITERATIONS,

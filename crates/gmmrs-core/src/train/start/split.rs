@@ -56,12 +56,13 @@ impl Halves {
         whole.spread(self.layout) - first.spread(self.layout) - second.spread(self.layout)
     }
 
-    /// Whether the halves gain far more than their rows' labels and their own noise cost.
-    pub fn are_two_clusters(&self, k: usize, judge: &Judge) -> bool {
+    /// What the halves gain beyond a wide margin over what their rows' labels and their own noise
+    /// cost. It is above zero if they are clearly two clusters.
+    pub fn surplus(&self, k: usize, judge: &Judge) -> f64 {
         let first = self.components[2 * k].weight;
         let second = self.components[2 * k + 1].weight;
         let price = judge.expected_price(first, false) + judge.expected_price(second, false);
-        self.gain(k) > (mixing(first, second) + price) * CLEAR_MARGIN
+        self.gain(k) - (mixing(first, second) + price) * CLEAR_MARGIN
     }
 
     pub fn lesser_weight(&self, k: usize) -> f64 {
