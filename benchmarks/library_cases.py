@@ -14,7 +14,17 @@ from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 from verification import NumpyVerifier
 from verification import generate as generate_verifier
-from workloads import Case, Cases, Contenders, Shape, generate, has_speech, speech, speech_shape
+from workloads import (
+    Case,
+    Cases,
+    Contenders,
+    Shape,
+    case,
+    generate,
+    has_speech,
+    speech,
+    speech_shape,
+)
 
 import gmmrs
 from gmmrs.sklearn import BayesianGaussianMixture, GaussianMixture
@@ -198,9 +208,6 @@ def digits() -> Contenders:
 
 
 def cases() -> Cases:
-    def case(interface: str, job: str, make: Any, shape: Shape, *arguments: Any) -> Case:
-        return Case(interface, job, str(shape), partial(make, shape, *arguments))
-
     for shape in SHAPES:
         for method in ("log_likelihood", "accumulate"):
             yield case("Python", method, over_rows, shape, method)

@@ -12,7 +12,7 @@ from missing import numpy_pass
 from peers import CORES
 from sklearn import impute, mixture, pipeline
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-from workloads import Case, Cases, Contenders, Shape, generate
+from workloads import Cases, Contenders, Shape, case, generate
 
 import gmmrs
 from gmmrs.sklearn import GaussianMixture
@@ -106,9 +106,6 @@ def command(shape: Shape, job: str) -> Contenders:
 
 
 def cases() -> Cases:
-    def case(interface: str, job: str, make: Any, shape: Shape, *arguments: Any) -> Case:
-        return Case(interface, job, str(shape), partial(make, shape, *arguments))
-
     for shape in (Shape(211, 6, 3, "full", "float64"), Shape(30_011, 11, 5, "full", "float64")):
         yield case("Python", "choose a model", choose, shape)
         yield case("command", "choose a model", command, shape, "choose")

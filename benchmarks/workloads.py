@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +39,11 @@ class Shape(NamedTuple):
     def __str__(self) -> str:
         kind = "" if self.kind == "mixed" else f" {self.kind}"
         return f"{self.rows:,}×{self.d} K={self.k} {self.covariance} f{self.dtype[-2:]}{kind}"
+
+
+def case(interface: str, job: str, make: Any, shape: Shape, *arguments: Any) -> Case:
+    """The case whose contenders are `make(shape, *arguments)`."""
+    return Case(interface, job, str(shape), partial(make, shape, *arguments))
 
 
 # The spread of the means, in standard deviations of a component.

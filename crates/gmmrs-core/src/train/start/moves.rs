@@ -65,19 +65,20 @@ impl Starter<'_> {
         let judge = self.judge(&best.model, k);
         let moves_before = self.moves;
         let mut fruitless = 0;
-        for how in [Cut::Halve, Cut::Peel].into_iter().cycle().take(self.most_rounds(k)) {
+        let cuts = [Cut::Halve, Cut::Peel];
+        for how in cuts.into_iter().cycle().take(self.most_rounds(k)) {
             // A cut may miss a pair, so data that has shown some deserves a second look.
-            let patience = if self.moves > moves_before { 4 } else { 2 };
-            if fruitless >= patience {
+            let looks = if self.moves > moves_before { 2 } else { 1 };
+            if fruitless >= looks * cuts.len() {
                 break;
             }
             fruitless += 1;
             let Some(halves) = unless_invalid(self.halves(&best, how))? else { continue };
             let promising = self.by_promise(&best, &halves, k)?.into_iter();
             let (mut chosen, others): (Vec<usize>, Vec<usize>) =
-                promising.partition(|&k| halves.surplus(k, &judge) > 0.0);
+                promising.partition(|&k| halves.clear_gain(k, &judge) > 0.0);
             // A round costs six passes, which a few weak pairs among hundreds do not repay.
-            let promised: f64 = chosen.iter().map(|&k| halves.surplus(k, &judge)).sum();
+            let promised: f64 = chosen.iter().map(|&k| halves.clear_gain(k, &judge)).sum();
             if promised < negligible_gain(&best.model, self.batch.rows) {
                 chosen.clear();
             }

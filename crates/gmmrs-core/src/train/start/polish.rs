@@ -11,7 +11,7 @@ use crate::{Data, Gmm, Layout, Result, Stats};
 
 /// EM iterations each time the batch doubles.
 const DOUBLING_ITERATIONS: usize = 4;
-/// The most on all the rows. Those of a full model cost ten times as much for the same gain.
+/// The most on all the rows. On a million patches, those of a full model take several times as long.
 const LAST_DIAGONAL_ITERATIONS: usize = 12;
 const LAST_FULL_ITERATIONS: usize = 6;
 /// Those passes cost a small part of an exact one, so they pursue gains this many times smaller.

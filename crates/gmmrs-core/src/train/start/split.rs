@@ -58,7 +58,7 @@ impl Halves {
 
     /// What the halves gain beyond a wide margin over what their rows' labels and their own noise
     /// cost. It is above zero if they are clearly two clusters.
-    pub fn surplus(&self, k: usize, judge: &Judge) -> f64 {
+    pub fn clear_gain(&self, k: usize, judge: &Judge) -> f64 {
         let first = self.components[2 * k].weight;
         let second = self.components[2 * k + 1].weight;
         let price = judge.expected_price(first, false) + judge.expected_price(second, false);
